@@ -1,0 +1,1 @@
+"""The servers under measurement. Each runs in a process of its own."""
