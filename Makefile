@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench pins
+
+demo: .venv-demo/.ready
+	.venv-demo/bin/toolwire demo
+
+test: .venv/.ready
+	$(BIN)/pytest -q -n 3
+
+lint: .venv/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.ready
+	$(BIN)/python -m benchmarks $(MEASURES)
+
+# Needs uv.
+pins:
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		--all-extras --group dev --group bench pyproject.toml -o requirements-dev.txt
+
+.venv-demo/.ready: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install -q -c requirements-dev.txt -e .
+	touch $@
+
+.venv/.ready: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements-dev.txt -e .
+	touch $@

@@ -1,0 +1,55 @@
+"""Toolwire: serve, discover and call AI agents' tools.
+
+Names load on first use, so that a tool's author pays for no server, client or extra.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from toolwire.client.access import Access as Access
+    from toolwire.client.blocking import SyncAccess as SyncAccess
+    from toolwire.client.remote import Remote as Remote
+    from toolwire.core.call import Call as Call
+    from toolwire.core.context import Context as Context
+    from toolwire.core.errors import CallError as CallError
+    from toolwire.core.errors import ConfigError as ConfigError
+    from toolwire.core.errors import ToolError as ToolError
+    from toolwire.core.limits import Limits as Limits
+    from toolwire.core.result import Code as Code
+    from toolwire.core.result import Result as Result
+    from toolwire.core.tool import Tool as Tool
+    from toolwire.core.tool import ToolInfo as ToolInfo
+    from toolwire.server.app import create_app as create_app
+    from toolwire.service.service import Service as Service
+
+_HOMES = {
+    "Access": "client.access",
+    "Call": "core.call",
+    "CallError": "core.errors",
+    "Code": "core.result",
+    "ConfigError": "core.errors",
+    "Context": "core.context",
+    "Limits": "core.limits",
+    "Remote": "client.remote",
+    "Result": "core.result",
+    "Service": "service.service",
+    "SyncAccess": "client.blocking",
+    "Tool": "core.tool",
+    "ToolError": "core.errors",
+    "ToolInfo": "core.tool",
+    "create_app": "server.app",
+}
+
+__all__ = list(_HOMES)
+__version__ = "0.1.0"
+
+if not TYPE_CHECKING:  # a visible __getattr__ would hide users' typos from their type checker
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'toolwire' has no attribute {name!r}")
+        return getattr(import_module(f"toolwire.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,35 @@
+"""The `toolwire` command: one module per subcommand, each importing the heavy parts only when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import toolwire
+from toolwire.cli import call, demo, list_tools, serve, watch
+from toolwire.cli.output import say
+from toolwire.core.errors import CallError, ConfigError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command("serve")(serve.serve)
+app.command("demo")(demo.demo)
+app.command("list")(list_tools.list_tools)
+app.command("call")(call.call)
+app.command("watch")(watch.watch)
+
+
+@app.callback(invoke_without_command=True)
+def root(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    """Serve, discover and call AI agents' tools."""
+    if version:
+        print(toolwire.__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    """Exit status: 0 success, 1 the call or check failed, 2 wrong usage or configuration."""
+    try:
+        app(prog_name="toolwire")
+    except (ConfigError, CallError) as error:
+        say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, ConfigError) else 1)

@@ -1,0 +1,41 @@
+"""Data goes to standard output and remarks to standard error. Text from tools and callers stays text."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from toolwire.core.values import Json, encode
+
+# Taken now, because `sys.stdout` is pointed at standard error while a user's tools run in this process.
+_DATA = sys.stdout
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def inert(text: str) -> str:
+    """Control characters could drive the terminal."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def say(remark: str) -> None:
+    print(inert(remark), file=sys.stderr, flush=True)
+
+
+def show(text: str) -> None:
+    print(inert(text), file=_DATA, flush=True)
+
+
+def show_json(value: Json, *, indent: int = 2) -> None:
+    show(msgspec.json.format(encode(value), indent=indent).decode())
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(inert(str(cell))) for cell in row))
+    Console(file=_DATA, width=None if _DATA.isatty() else 10_000).print(table)

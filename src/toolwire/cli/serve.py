@@ -1,0 +1,47 @@
+"""`toolwire serve`"""
+
+import logging
+import sys
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from toolwire.cli.output import say
+
+
+def serve(
+    target: Annotated[str, typer.Argument(help="A .py file that holds a Service, or module:name.")],
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8185,
+    reload: Annotated[
+        bool, typer.Option("--reload", help="Load the tools again when a file is saved.")
+    ] = False,
+    no_auth: Annotated[
+        bool, typer.Option("--no-auth", help="Admit callers without a key from anywhere.")
+    ] = False,
+    allow_origin: Annotated[list[str] | None, typer.Option(help="A web origin that may call.")] = None,
+) -> None:
+    """Serve tools over HTTP."""
+    from toolwire.config.python import PythonTarget
+    from toolwire.config.reload import Mirror, reloading
+    from toolwire.server.app import create_app
+    from toolwire.server.run import Server, listen, url_of
+
+    sys.dont_write_bytecode |= reload
+    source = PythonTarget(target)
+    service = source.load()
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("toolwire").setLevel(logging.INFO)
+    server = Server(create_app(service, no_auth=no_auth, allowed_origins=allow_origin or ()))
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen(host, port))
+        if reload:
+            mirror = Mirror(service)
+            stack.enter_context(
+                reloading(
+                    source.folder, lambda path: path.suffix == ".py", lambda: mirror.show(source.load())
+                )
+            )
+        say(f"Serving {len(service.catalog.families())} tools of {service.name!r} at {url_of(listener)}")
+        server.run([listener])

@@ -1,0 +1,41 @@
+"""The arguments that several commands share, and the `Access` that they describe."""
+
+import re
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, redirect_stdout
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolwire.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from toolwire.client.access import Access
+
+Target = Annotated[
+    str, typer.Argument(help="A service's URL, a .py file or module:name.", show_default=False)
+]
+Key = Annotated[str | None, typer.Option(envvar="TOOLWIRE_KEY", help="The bearer key for a URL.")]
+Ca = Annotated[str | None, typer.Option(metavar="FILE", help="A private CA's PEM file.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+
+def is_url(target: str) -> bool:
+    if re.fullmatch(r"[\w.-]+:[0-9]+(/.*)?", target):
+        raise ConfigError(f"Write the URL with its scheme: http://{target}")
+    return "://" in target
+
+
+@asynccontextmanager
+async def open_access(target: str, key: str | None, ca: str | None) -> AsyncIterator["Access"]:
+    from toolwire.client.access import Access
+    from toolwire.config.python import PythonTarget
+
+    if is_url(target):
+        async with Access(target, key=key, ca=ca) as access:
+            yield access
+        return
+    with redirect_stdout(sys.stderr):  # what the user's code prints must not mix with data
+        async with Access(PythonTarget(target).load()) as access:
+            yield access

@@ -1,0 +1,41 @@
+"""`toolwire watch`"""
+
+import asyncio
+import contextlib
+import signal
+import time
+from typing import Annotated
+
+import typer
+
+from toolwire.cli.output import say, show, show_json
+from toolwire.cli.targets import AsJson, Ca, Key, open_access
+
+
+def watch(
+    url: Annotated[str, typer.Argument(help="A service's URL.")],
+    key: Key = None,
+    ca: Ca = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print each change to a service's tools, until stopped."""
+
+    async def follow() -> None:
+        async with open_access(url, key, ca) as access, access.updates() as updates:
+            known = {tool.id for tool in await access.list_tools()}
+            say(f"Watching {len(known)} tools. Press Ctrl-C to stop.")
+            async for changes in updates:
+                for tool, removed in changes:
+                    kind = "removed" if removed else "changed" if tool.id in known else "added"
+                    (known.discard if removed else known.add)(tool.id)
+                    if as_json:
+                        show_json(
+                            {"change": kind, "id": tool.id, "name": tool.name, "version": tool.version},
+                            indent=0,
+                        )
+                    else:
+                        show(f"{time.strftime('%H:%M:%S')} {kind:7} {tool.id} {tool.name} {tool.version}")
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(follow())

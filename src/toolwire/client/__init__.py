@@ -1,0 +1,1 @@
+"""Tool access: lists, follows and calls the tools of one or many services."""

@@ -1,0 +1,86 @@
+"""The standard's tool access."""
+
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from typing import Any, Self, TypeAlias
+
+from toolwire.client.remote import Remote
+from toolwire.client.services import Services
+from toolwire.client.session import Session
+from toolwire.core.call import new_id
+from toolwire.core.errors import ConfigError
+from toolwire.core.feed import Change
+from toolwire.core.limits import Limits
+from toolwire.core.toolset import Toolset
+
+Target: TypeAlias = str | Toolset
+
+
+class Access(Session):
+    """Lists, follows and calls the tools of one or many services, remote or in this process.
+
+    Args:
+        targets: URLs, `Remote`s and `Service`s, one by one or in a list.
+        key: The bearer key for a single URL. With several, give each its own through `Remote`.
+        ca: A PEM file of the private CA that signed the URLs' certificates.
+        limits: Bounds on the size and nesting of arguments.
+    """
+
+    def __init__(
+        self,
+        *targets: Target | Iterable[Target],
+        key: str | None = None,
+        ca: str | os.PathLike[str] | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        flat = [
+            one for target in targets for one in (target if isinstance(target, list | tuple) else [target])
+        ]
+        if not flat:
+            raise ConfigError("Access needs a URL, a Remote or a Service.")
+        if key and (len(flat) > 1 or not isinstance(flat[0], str)):
+            raise ConfigError("key goes with a single URL. With several, pass Remote(url, key=…) for each.")
+        self._toolsets: dict[str, Toolset] = {}
+        for target in flat:
+            self._take(Remote(target, key=key, ca=ca) if isinstance(target, str) else target)
+        self._open: Services | None = None
+        super().__init__(self._connect, new_id(), limits or Limits())
+
+    def _take(self, toolset: Any) -> None:
+        if not hasattr(toolset, "listing"):
+            raise ConfigError(f"Access takes URLs, Remotes and Services, not {toolset!r}.")
+        name, count = toolset.name, 1
+        while name in self._toolsets:
+            count += 1
+            name = f"{toolset.name}-{count}"
+        self._toolsets[name] = toolset.fresh() if isinstance(toolset, Remote) else toolset
+
+    def _connect(self) -> Services:
+        if self._open is None:
+            self._open = Services(self._toolsets, self.id)
+        return self._open
+
+    async def __aenter__(self) -> Self:
+        self._connect()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        if self._open is not None:
+            services, self._open = self._open, None
+            await services.close()
+
+    def session(self, id: str) -> Session:
+        """Calls under another `sessionId`, over the same connections. It is cheap, and needs no closing."""
+        return Session(self._connect, str(id), self._limits)
+
+    @asynccontextmanager
+    async def updates(self) -> AsyncIterator[AsyncIterator[list[Change]]]:
+        """The changes to the tool list from now on. Each arrives once `list_tools` shows it."""
+        services = self._connect()
+        await services.ready()
+        with services.feed() as feed:
+            yield feed

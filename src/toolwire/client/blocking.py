@@ -1,0 +1,96 @@
+"""`Access` for blocking code and notebooks."""
+
+import asyncio
+import atexit
+import functools
+import inspect
+import os
+import threading
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from toolwire.client.access import Access, Target
+from toolwire.client.session import Session
+from toolwire.core.feed import Change
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_starting = threading.Lock()
+
+
+@functools.cache
+def _start_loop(process_id: int) -> asyncio.AbstractEventLoop:
+    """One per process: a forked child has its parent's loop, but not the thread that ran it."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="toolwire access", daemon=True).start()
+    return loop
+
+
+def _wait_for(work: Coroutine[Any, Any, T]) -> T:
+    with _starting:
+        loop = _start_loop(os.getpid())
+    future = asyncio.run_coroutine_threadsafe(work, loop)
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # Ctrl-C stops the call too
+
+
+def _blocking(
+    method: Callable[Concatenate[Session, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["SyncSession", P], T]:
+    def forward(self: "SyncSession", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return _wait_for(method(self._session, *args, **kwargs))
+
+    forward.__doc__ = method.__doc__
+    forward.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
+    return forward
+
+
+class SyncSession:
+    """A `Session` whose methods block. Safe to share between threads."""
+
+    def __init__(self, session: Session) -> None:
+        self.id = session.id
+        self._session = session
+
+    list_tools = _blocking(Session.list_tools)
+    call = _blocking(Session.call)
+    batch = _blocking(Session.batch)
+
+
+class SyncAccess(SyncSession):
+    """Takes the arguments of `Access`, and forwards to one on a background event loop."""
+
+    def __init__(self, *targets: Target | Iterable[Target], **options: Any) -> None:
+        self._access = Access(*targets, **options)
+        super().__init__(self._access)
+        atexit.register(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        _wait_for(self._access.close())
+
+    def session(self, id: str) -> SyncSession:
+        return SyncSession(self._access.session(id))
+
+    @contextmanager
+    def updates(self) -> Iterator[Iterator[list[Change]]]:
+        stack = AsyncExitStack()
+        feed = _wait_for(stack.enter_async_context(self._access.updates()))
+
+        async def next_changes() -> list[Change]:
+            return await anext(feed, [])
+
+        try:
+            yield iter(lambda: _wait_for(next_changes()), [])
+        finally:
+            _wait_for(stack.aclose())

@@ -1,0 +1,201 @@
+"""A tool service across HTTP."""
+
+import asyncio
+import codecs
+import contextlib
+import copy
+import os
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from typing import Self
+
+import aiohttp
+import yarl
+
+from toolwire.client import http
+from toolwire.client.events import read_events
+from toolwire.core.call import Request
+from toolwire.core.errors import ConfigError, Failure, failure
+from toolwire.core.limits import MIB
+from toolwire.core.result import Result
+from toolwire.core.toolset import Listing
+from toolwire.core.values import Json, JsonObject, check_depth, decode, encode, shorten
+from toolwire.wire import gbz_access
+from toolwire.wire.gbz_access import ROUTE, UPDATES, Unreadable
+
+_LIST_SECONDS = 10.0
+_STREAM_OPEN_SECONDS = 2.0
+_STREAM_SILENCE_SECONDS = 45.0
+_MAX_ANSWER_BYTES = 256 * MIB
+_MAX_ANSWER_DEPTH = 250
+_JSON = {"Content-Type": "application/json"}
+_NO_SUCH_ENDPOINT = frozenset({"malformed_request", "invalid_output", "connection_lost"})
+
+
+class Remote:
+    """Where a service is, and how to be let in.
+
+    Args:
+        url: A Toolwire service's base, or any GB/Z 185.7 service's full endpoint.
+        key: Sent as a bearer token, to this service alone.
+        name: Tells this service's tools from another's of the same name. By default its host and port.
+        ca: A PEM file of the private CA that signed the service's certificate.
+        headers: Sent with every request.
+        poll_interval: Seconds between syncs with a service that has no update stream.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        key: str | None = None,
+        name: str | None = None,
+        ca: str | os.PathLike[str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        poll_interval: float = 5.0,
+    ) -> None:
+        given = http.parse_url(url)
+        self.name = name or f"{given.host}:{given.port}"
+        self._headers = dict(headers or {}) | ({"Authorization": f"Bearer {key.strip()}"} if key else {})
+        if not all(text.isprintable() for pair in self._headers.items() for text in pair):
+            raise ConfigError(
+                f"The key or a header for {self.name} holds a line break or a control character."
+            )
+        if given.user and key:
+            raise ConfigError(f"Give {self.name} a key or a user in its URL, not both.")
+        self._tls = http.trust(None if ca is None else os.fspath(ca))
+        self._poll_interval = poll_interval
+        endpoints = [given] if given.path.rstrip("/").endswith(ROUTE) else [_below(given, ROUTE), given]
+        self._candidates = [(endpoint, enveloped) for endpoint in endpoints for enveloped in (False, True)]
+        """Each an endpoint, and whether it wants the envelope. Only one is left once a list has come."""
+        self._session: aiohttp.ClientSession | None = None
+        self.observer: Callable[[Json], None] = lambda message: None
+        """Shown every message that is sent or received."""
+
+    def __repr__(self) -> str:
+        return f"Remote({http.shown(self._candidates[-1][0])!r}, name={self.name!r})"
+
+    def fresh(self) -> Self:
+        """The same service with connections of its own, so that one `Remote` can serve several `Access`es."""
+        twin = copy.copy(self)
+        twin._session = None
+        return twin
+
+    async def listing(self, ids: Sequence[str] | None, session_id: str) -> Listing:
+        """Asking for a list is harmless, so it is also how the endpoint and its dialect are found."""
+        message = gbz_access.write_list_request(ids, session_id)
+        refusals = []
+        for candidate in self._candidates:
+            try:
+                answer = await self._post(candidate, message, _LIST_SECONDS)
+                listing = gbz_access.read_sync(answer)
+            except Unreadable as error:
+                refusals.append(self._unreadable(candidate[0], error))
+            except Failure as refusal:
+                if refusal.detail.reason not in _NO_SUCH_ENDPOINT:
+                    raise
+                refusals.append(refusal)
+            else:
+                self._candidates = [candidate]
+                return listing
+        raise refusals[0]
+
+    async def invoke(self, request: Request, timeout: float) -> list[Result]:
+        candidate = self._candidates[0]
+        try:
+            answer = await self._post(candidate, gbz_access.write_invoke(request), timeout)
+            return gbz_access.read_results(answer, request.calls)
+        except Unreadable as error:
+            raise self._unreadable(candidate[0], error) from None
+
+    async def changes(self) -> AsyncGenerator[Sequence[str] | None]:
+        while True:
+            endpoint = self._candidates[0][0]
+            if (stream := await self._open_stream(endpoint)) is not None:
+                break
+            yield None
+            if self._candidates[0][0] == endpoint:
+                await asyncio.sleep(self._poll_interval)
+        # The stream is open before the sync, so no change can fall between them.
+        with contextlib.closing(stream), contextlib.suppress(aiohttp.ClientError, TimeoutError):
+            yield None
+            async for data in read_events(stream.content.iter_any(), _MAX_ANSWER_BYTES):
+                try:
+                    ids = gbz_access.read_notice(self._receive(data))
+                except Unreadable:
+                    ids = None
+                yield ids
+
+    async def release(self) -> None:
+        if self._session is not None:
+            session, self._session = self._session, None
+            await session.close()
+
+    def _connections(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = http.open_session(self._headers, self._tls)
+        return self._session
+
+    async def _open_stream(self, endpoint: yarl.URL) -> aiohttp.ClientResponse | None:
+        """`None` if there is none to be had. The sync that follows reports any real fault."""
+        try:
+            async with asyncio.timeout(_STREAM_OPEN_SECONDS):
+                response = await self._connections().get(
+                    _below(endpoint, UPDATES),
+                    headers={"Accept": "text/event-stream"},
+                    timeout=aiohttp.ClientTimeout(sock_read=_STREAM_SILENCE_SECONDS),
+                    allow_redirects=False,
+                )
+        except (aiohttp.ClientError, TimeoutError):
+            return None
+        if response.status == 200 and response.content_type == "text/event-stream":
+            return response
+        response.release()
+        return None
+
+    async def _post(self, candidate: tuple[yarl.URL, bool], message: JsonObject, timeout: float) -> Json:
+        url, enveloped = candidate
+        self.observer(message)
+        body = encode(gbz_access.in_envelope(message) if enveloped else message)
+        answer = await http.exchange(
+            self._connections(), "POST", url, timeout, _MAX_ANSWER_BYTES, data=body, headers=_JSON
+        )
+        if answer.status != 200:
+            raise _refusal(url, answer)
+        return self._receive(answer.body)
+
+    def _receive(self, body: bytes) -> Json:
+        message = _read_json(body)
+        self.observer(message)
+        return message
+
+    @staticmethod
+    def _unreadable(url: yarl.URL, error: Unreadable) -> Failure:
+        message = f"The answer from {http.shown(url)} is not a GB/Z 185.7 message: {error}."
+        return failure("invalid_output", message, executed="unknown")
+
+
+def _below(url: yarl.URL, path: str) -> yarl.URL:
+    return url.with_path(url.raw_path.rstrip("/") + path, encoded=True, keep_query=True)
+
+
+def _read_json(body: bytes) -> Json:
+    try:
+        message = decode(body.removeprefix(codecs.BOM_UTF8))
+        check_depth((message,), _MAX_ANSWER_DEPTH, source=body)
+    except (ValueError, RecursionError) as error:
+        raise Unreadable(f"it cannot be read as JSON ({error})") from None
+    return message
+
+
+def _refusal(url: yarl.URL, answer: http.Answer) -> Failure:
+    with contextlib.suppress(Unreadable):
+        if ours := gbz_access.read_refusal(_read_json(answer.body)):
+            return ours
+    said = shorten(" ".join(answer.body[:1000].decode(errors="replace").split()), 200)
+    message = f"{http.shown(url)} answered HTTP {answer.status}: {answer.headers.get('Location') or said}"
+    if answer.status >= 500 or answer.status < 300:  # a proxy's 5xx says nothing of what happened behind it
+        return failure("connection_lost", message, retry_after=http.retry_after(answer))
+    reason = {401: "unauthenticated", 403: "forbidden", 413: "too_large", 429: "rate_limited"}.get(
+        answer.status
+    )
+    return failure(reason or "malformed_request", message, retry_after=http.retry_after(answer))

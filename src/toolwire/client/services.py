@@ -1,0 +1,126 @@
+"""The services behind one `Access`: their links, and the way from a tool's name to one of them."""
+
+import asyncio
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from toolwire.client.directory import Directory, Entry
+from toolwire.client.link import Link
+from toolwire.core.errors import Failure, failure, suggest
+from toolwire.core.feed import Feed
+from toolwire.core.tool import ToolInfo
+from toolwire.core.toolset import VALIDATION, Toolset
+from toolwire.core.values import shorten
+
+logger = logging.getLogger("toolwire")
+
+# How long a service that neither answers nor refuses may hold up the others.
+_STRAGGLER_SECONDS = 2.0
+
+
+class Services:
+    def __init__(self, toolsets: dict[str, Toolset], session_id: str) -> None:
+        self.links = [Link(name, toolset, session_id, self._changed) for name, toolset in toolsets.items()]
+        self._directory: Directory | None = None
+        self._feeds: list[Feed] = []
+        self._first_lists = asyncio.create_task(self._wait_for_first_lists())
+
+    @property
+    def directory(self) -> Directory:
+        if self._directory is None:
+            self._directory = Directory(self.links)
+        return self._directory
+
+    async def close(self) -> None:
+        self._first_lists.cancel()
+        for feed in self._feeds:
+            feed.close()
+        await asyncio.gather(*(link.close() for link in self.links))
+
+    async def ready(self) -> None:
+        """Wait until each service has had its chance to send a first list."""
+        if not self._first_lists.done():
+            await asyncio.shield(self._first_lists)
+
+    async def tools(self) -> list[ToolInfo]:
+        """Raises `Failure` if no service has ever sent a list, so that a fault never looks like no tools."""
+        asked_before = self._first_lists.done()
+        await self.ready()
+        if asked_before:
+            await self._sync([link for link in self.links if not link.listed and link.tried.is_set()])
+        unlisted = [link for link in self.links if not link.listed]
+        if len(unlisted) == len(self.links):
+            raise _fault_of(unlisted[0])
+        for link in unlisted:
+            logger.warning("The tools of %s are missing from the list: %s", link.name, _fault_of(link))
+        return [entry.shown for entry in self.directory.entries]
+
+    async def resolve(self, word: str) -> Entry:
+        """The tool that an id or a name stands for. Raises `Failure`."""
+        await self.ready()
+        if entry := self.directory.find(word):
+            return entry
+        named = (
+            [link for link in self.links if word.startswith(f"{link.name}.")] if len(self.links) > 1 else []
+        )
+        links = named or self.links
+        await self._sync([link for link in links if link.tried.is_set()])  # its notice may be on the way
+        if entry := self.directory.find(word):
+            return entry
+        unlisted = [link for link in links if not link.listed]
+        if len(unlisted) == len(links):
+            raise _fault_of(unlisted[0])
+        if len(links) == 1 and VALIDATION in links[0].features:
+            # Only the service knows whether the tool is unknown or forbidden.
+            unseen = ToolInfo(name=word.removeprefix(f"{named[0].name}.") if named else word, version="")
+            return Entry(links[0], unseen, unseen)
+        known = [one for entry in self.directory.entries for one in (entry.shown.id, entry.shown.name)]
+        down = "".join(f" Service {link.name} may have it: {_fault_of(link)}" for link in unlisted)
+        raise failure("unknown_tool", f"There is no tool {shorten(word, 200)!r}.{suggest(word, known)}{down}")
+
+    @contextmanager
+    def feed(self) -> Iterator[Feed]:
+        feed = Feed()
+        self._directory = self.directory  # changes are told against this one
+        self._feeds.append(feed)
+        try:
+            yield feed
+        finally:
+            self._feeds.remove(feed)
+
+    def _changed(self) -> None:
+        before, self._directory = self._directory, None
+        if self._feeds and before is not None:
+            for change in self.directory.changes_since(before):
+                for feed in self._feeds:
+                    feed.put(change)
+
+    async def _sync(self, links: Sequence[Link]) -> None:
+        if len(self.links) == 1 and links:
+            await links[0].sync()
+        elif links:
+            syncs = [asyncio.create_task(link.sync()) for link in links]
+            try:
+                await asyncio.wait(syncs, timeout=_STRAGGLER_SECONDS)
+            finally:
+                for sync in syncs:
+                    sync.cancel()
+
+    async def _wait_for_first_lists(self) -> None:
+        waits = {asyncio.create_task(link.tried.wait()) for link in self.links}
+        try:
+            while waits and not any(link.listed for link in self.links):
+                _, waits = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            if waits:
+                await asyncio.wait(waits, timeout=_STRAGGLER_SECONDS)
+        finally:
+            for wait in waits:
+                wait.cancel()
+
+
+def _fault_of(link: Link) -> Failure:
+    """No call was sent, whatever became of the request for the list."""
+    if link.fault is None:
+        return failure("unreachable", f"Service {link.name} has not answered yet.")
+    return link.fault.unrun()

@@ -1,0 +1,85 @@
+"""Calls that belong together."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from toolwire.client.delivery import deliver
+from toolwire.client.directory import Entry
+from toolwire.client.services import Services
+from toolwire.core.batch import run_batch
+from toolwire.core.call import Call, Request
+from toolwire.core.errors import CallError, Failure, failure
+from toolwire.core.limits import Limits
+from toolwire.core.result import Result
+from toolwire.core.tool import ToolInfo
+
+
+class Session:
+    """Lists and calls under one `sessionId`. An `Access` is its own first session."""
+
+    def __init__(self, services: Callable[[], Services], id: str, limits: Limits) -> None:
+        self.id = id
+        self._services = services
+        self._limits = limits
+
+    async def list_tools(self) -> list[ToolInfo]:
+        """The current tools of every service. Raises `CallError` if none of them can be listed."""
+        try:
+            return await self._services().tools()
+        except Failure as fault:
+            raise CallError(fault.result()) from None
+
+    async def call(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        *,
+        version: str | None = None,
+        timeout: float | None = None,
+    ) -> Result:
+        """Call a tool by name or id. Every outcome is a `Result`, network failures included."""
+        call = Call(tool, {} if arguments is None else arguments, version, timeout)
+        return (await self.batch([call]))[0]
+
+    async def batch(self, calls: Iterable[Call], *, parallel: bool = False) -> list[Result]:
+        """One result per call, in order. Reads run together and others in turn, unless `parallel`."""
+        request = Request(list(calls), self.id, parallel=parallel)
+        try:
+            request = request.private_copy(self._limits)
+        except Failure as refusal:
+            return [refusal.result(call.tool, call.request_id) for call in request.calls]
+        found = [await self._resolve(call) for call in request.calls]
+        entries = [entry for entry in found if isinstance(entry, Entry)]
+        if entries and len(entries) == len(found) and all(one.link is entries[0].link for one in entries):
+            return await deliver(request, entries)
+        return await _across_services(request, found)
+
+    async def _resolve(self, call: Call) -> Entry | Failure:
+        if call.timeout is not None and not call.timeout > 0:
+            return failure("deadline", "The deadline passed before the call was sent.", executed="no")
+        try:
+            async with asyncio.timeout(call.timeout):
+                return await self._services().resolve(call.tool)
+        except TimeoutError:
+            message = f"No service sent its tool list within {call.timeout:.3g} s."
+            return failure("deadline", message, executed="no", retryable=True)
+        except Failure as refusal:
+            return refusal
+
+
+async def _across_services(request: Request, found: list[Entry | Failure]) -> list[Result]:
+    """No one service sees the whole batch, so its order is kept here."""
+    entry_of = {id(call): entry for call, entry in zip(request.calls, found, strict=True)}
+
+    async def send(call: Call, refusal: Failure | None) -> Result:
+        entry = refusal or entry_of[id(call)]
+        if isinstance(entry, Failure):
+            return entry.result(call.tool, call.request_id)
+        return (await deliver(request.of(call), [entry]))[0]
+
+    def is_read(call: Call) -> bool:
+        entry = entry_of[id(call)]
+        return isinstance(entry, Failure) or entry.tool.effect == "read"
+
+    return await run_batch(request, lambda call, refusal: asyncio.create_task(send(call, refusal)), is_read)

@@ -1,0 +1,1 @@
+"""Building a service from a file."""

@@ -1,0 +1,47 @@
+"""The order in which a batch runs."""
+
+import asyncio
+from collections.abc import Callable
+
+from toolwire.core.call import Call, Request
+from toolwire.core.errors import Failure, failure
+from toolwire.core.result import Result
+
+Start = Callable[[Call, Failure | None], "asyncio.Future[Result]"]
+"""Starts a call or, given a failure, reports it as refused."""
+
+_STARTS_PER_TURN = 16
+_STILL_RUNNING = frozenset({"deadline", "in_progress", "connection_lost"})
+
+
+def may_still_run(result: Result) -> bool:
+    error = result.error
+    return error is not None and error.reason in _STILL_RUNNING and error.executed == "unknown"
+
+
+async def run_batch(request: Request, start: Start, is_read: Callable[[Call], bool]) -> list[Result]:
+    """Reads run together; any other call waits for those before it and holds back those after it."""
+    answers: list[asyncio.Future[Result]] = []
+    awaited = 0
+    blocked: Failure | None = None
+    try:
+        for index, call in enumerate(request.calls):
+            if blocked or request.parallel or is_read(call):
+                answers.append(start(call, blocked))
+                if index % _STARTS_PER_TURN == _STARTS_PER_TURN - 1:
+                    await asyncio.sleep(
+                        0
+                    )  # quick calls finish and free their slots; other callers get a turn
+                continue
+            for answer in answers[awaited:]:
+                await answer
+            answers.append(start(call, None))
+            awaited = len(answers)
+            if may_still_run(await answers[-1]):
+                message = f"Not run: item {index} ({call.tool}) comes first and may still be running."
+                blocked = failure("dependency_failed", message)
+        return [await answer for answer in answers]
+    except asyncio.CancelledError:
+        for answer in answers:
+            answer.cancel()
+        raise

@@ -1,0 +1,60 @@
+"""What a caller asks for."""
+
+import os
+from typing import Any
+
+import msgspec
+
+from toolwire.core.errors import failure
+from toolwire.core.limits import Limits
+from toolwire.core.values import JsonObject, NotJson, TooLarge, to_plain
+
+
+def new_id() -> str:
+    """128 random bits as hex: also a valid W3C trace id."""
+    return os.urandom(16).hex()
+
+
+class Call(msgspec.Struct):
+    """One item of a batch."""
+
+    tool: str
+    """An id or a name."""
+    arguments: Any = {}
+    """An object, or the model's raw text."""
+    version: str | None = None
+    timeout: float | None = None
+    """Seconds. It can only shorten the tool's own."""
+    idempotency_key: str | None = None
+    request_id: str | None = None
+
+
+class Request(msgspec.Struct):
+    """The calls of one message, and what they share."""
+
+    calls: list[Call]
+    session_id: str = ""
+    trace_id: str | None = None
+    context: JsonObject = {}
+    parallel: bool = False
+    sent_at: float | None = None
+    """The caller's own clock, in seconds."""
+
+    def of(self, *calls: Call) -> "Request":
+        """Other calls, under the same session and trace."""
+        return msgspec.structs.replace(self, calls=list(calls))
+
+    def private_copy(self, limits: Limits) -> "Request":
+        """This request as it would arrive over the wire: plain JSON that the sender cannot change."""
+        try:
+            values = [self.context, *(call.arguments for call in self.calls)]
+            context, *arguments = (
+                to_plain(value, max_bytes=limits.body_bytes, max_depth=limits.nesting) for value in values
+            )
+        except TooLarge as error:
+            raise failure("too_large", f"The arguments are too large: {error}.") from None
+        except NotJson as error:
+            raise failure("invalid_arguments", f"The arguments are not JSON: {error}.") from None
+        pairs = zip(self.calls, arguments, strict=True)
+        calls = [msgspec.structs.replace(call, arguments=plain) for call, plain in pairs]
+        return msgspec.structs.replace(self, calls=calls, context=context)

@@ -1,0 +1,119 @@
+"""The standard's tool description list: every version of every tool, and who hears of changes."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+
+from toolwire.core.errors import ConfigError, failure
+from toolwire.core.tool import EFFECTS, Effect, Tool, version_order
+
+ToolT = TypeVar("ToolT", bound=Tool)
+
+
+class Family(Generic[ToolT]):
+    """The versions of one tool id. Immutable, so a call that holds one is safe from later changes."""
+
+    __slots__ = ("effect", "id", "stable", "versions")
+
+    def __init__(self, tools: Iterable[ToolT]) -> None:
+        ordered = sorted(tools, key=lambda tool: version_order(tool.version))
+        self.versions = {tool.version: tool for tool in ordered}
+        self.stable = ordered[-1]
+        self.id = self.stable.id
+        # A claim is taken before a version is chosen, so the strongest effect speaks for all.
+        self.effect: Effect = max((tool.effect for tool in ordered), key=EFFECTS.index)
+
+    def choose(self, version: str | None) -> ToolT:
+        """A stated version exactly, or else the current one."""
+        if version is None:
+            return self.stable
+        if version in self.versions:
+            return self.versions[version]
+        offered = ", ".join(self.versions)
+        raise failure("unknown_version", f"Tool {self.id!r} has no version {version!r}. It has: {offered}.")
+
+
+Listener = Callable[[Family[ToolT] | None, Family[ToolT] | None], None]
+"""Told of a family before and after a change, under the catalog's lock."""
+
+
+class Catalog(Generic[ToolT]):
+    """Safe to read and change from any thread."""
+
+    def __init__(self) -> None:
+        self.revision = 0
+        self._lock = threading.RLock()
+        self._by_id: dict[str, Family[ToolT]] = {}
+        self._by_name: dict[str, Family[ToolT]] = {}
+        self._listeners: list[Listener[ToolT]] = []
+
+    def find(self, id_or_name: str) -> Family[ToolT] | None:
+        return self._by_id.get(id_or_name) or self._by_name.get(id_or_name)
+
+    def families(self, ids: Iterable[str] | None = None) -> list[Family[ToolT]]:
+        with self._lock:
+            if ids is None:
+                return list(self._by_id.values())
+            return [self._by_id[id] for id in dict.fromkeys(ids) if id in self._by_id]
+
+    def tools(self) -> list[ToolT]:
+        return [tool for family in self.families() for tool in family.versions.values()]
+
+    def update(self, add: Iterable[ToolT] = (), remove: Iterable[Tool] = ()) -> None:
+        """Make all the changes or none. A tool replaces the one with its id and version."""
+        with self._lock:
+            touched: dict[str, dict[str, ToolT]] = {}
+
+            def versions_of(id: str) -> dict[str, ToolT]:
+                if id not in touched:
+                    touched[id] = dict(self._by_id[id].versions) if id in self._by_id else {}
+                return touched[id]
+
+            for tool in remove:
+                versions_of(tool.id).pop(tool.version, None)
+            for tool in add:
+                versions_of(tool.id)[tool.version] = tool
+            self._check_names(touched)
+            for id, versions in touched.items():
+                self._publish(id, Family(versions.values()) if versions else None)
+
+    @contextmanager
+    def listen(self, listener: Listener[ToolT]) -> Iterator[None]:
+        with self._lock:
+            self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._listeners.remove(listener)
+
+    def _check_names(self, touched: dict[str, dict[str, ToolT]]) -> None:
+        """A caller may use an id or a name, so no word may stand for two tools."""
+        owners: dict[str, str] = {}
+        for id, versions in touched.items():
+            for word in {word for tool in versions.values() for word in (id, tool.name)}:
+                holder = self.find(word)
+                owner = holder.id if holder and holder.id not in touched else owners.setdefault(word, id)
+                if owner != id:
+                    raise ConfigError(
+                        f"Tools {owner!r} and {id!r} are both called {word!r}. Give one another name or id."
+                    )
+
+    def _publish(self, id: str, after: Family[ToolT] | None) -> None:
+        before = self._by_id.get(id)
+        if after is None and before is None:
+            return
+        # New entries go in before old ones go out, because `find` takes no lock.
+        if after is None:
+            del self._by_id[id]
+        else:
+            self._by_id[id] = after
+            self._by_name.update((tool.name, after) for tool in after.versions.values())
+        if before is not None:
+            for tool in before.versions.values():
+                if self._by_name.get(tool.name) is before:
+                    del self._by_name[tool.name]
+        self.revision += 1
+        for listener in self._listeners:
+            listener(before, after)

@@ -1,0 +1,81 @@
+"""The one shape of an outcome, in every dialect."""
+
+from enum import IntEnum
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from toolwire.core.values import Json, JsonObject
+
+Executed: TypeAlias = Literal["no", "yes", "unknown"]
+
+
+class Code(IntEnum):
+    SUCCESS = 20000
+    PARAM_ERROR = 40001
+    PERMISSION_DENY = 40003
+    BUSINESS_ERROR = 50001
+    TIMEOUT_ERROR = 50002
+    SERVER_ERROR = 50003
+
+
+class Correction(msgspec.Struct, frozen=True):
+    """One repair made to the arguments."""
+
+    field: str
+    from_: Json
+    to: Json
+    rule: str
+
+
+class Problem(msgspec.Struct, frozen=True):
+    """One faulty field."""
+
+    field: str
+    message: str
+
+
+class ErrorDetail(msgspec.Struct, frozen=True, kw_only=True):
+    error_type: str
+    error_field: str = ""
+    error_msg: str
+    retryable: bool
+    """Sending the same message again is safe and may succeed."""
+    reason: str
+    executed: Executed
+    retry_after: float | None = None
+    problems: tuple[Problem, ...] = ()
+
+
+class Result(msgspec.Struct, kw_only=True):
+    """The outcome of a call, good or bad."""
+
+    code: Code = Code.SUCCESS
+    data: Json = {}
+    """An object or an array, never null."""
+    error: ErrorDetail | None = None
+    corrections: list[Correction] = []
+    content: list[JsonObject] = []
+    """MCP content blocks that are not JSON, such as images."""
+    tool_id: str = ""
+    version: str = ""
+    request_id: str = ""
+    cost_time: float = 0.0
+    """Milliseconds spent in the service."""
+    replayed: bool = False
+
+    @property
+    def success(self) -> bool:
+        return self.error is None
+
+    @property
+    def message(self) -> str:
+        return "success" if self.error is None else self.error.error_msg
+
+    def unwrap(self) -> Json:
+        """The data of a success. Raises `CallError` for a failure."""
+        if self.error is None:
+            return self.data
+        from toolwire.core.errors import CallError  # errors are built from results
+
+        raise CallError(self)

@@ -1,0 +1,67 @@
+"""A tool: an immutable description and one async handler."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from toolwire.core.errors import ConfigError
+from toolwire.core.values import JsonObject
+
+if TYPE_CHECKING:
+    from toolwire.core.context import Context
+
+Effect: TypeAlias = Literal["read", "idempotent", "write"]
+Handler: TypeAlias = Callable[[JsonObject, "Context"], Awaitable[Any]]
+
+EFFECTS: tuple[Effect, ...] = ("read", "idempotent", "write")
+"""From the weakest to the strongest."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolInfo:
+    """What a caller knows of a tool: the standard's table 1, and how safe it is to call again."""
+
+    name: str
+    id: str = ""
+    description: str = ""
+    version: str = "1.0.0"
+    input_schema: JsonObject = field(default_factory=lambda: {"type": "object"})
+    output_schema: JsonObject | None = None
+    authority: str = "common"
+    effect: Effect = "write"
+    timeout: float = 30.0
+
+    def __post_init__(self) -> None:
+        if not self.id:
+            object.__setattr__(self, "id", self.name)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tool(ToolInfo):
+    """A description, and the `async (arguments, ctx) -> data` that does the work."""
+
+    handler: Handler
+
+    def __post_init__(self) -> None:
+        ToolInfo.__post_init__(self)
+        for option in ("name", "id", "version", "authority"):
+            value = getattr(self, option)
+            if not isinstance(value, str) or not value.strip():
+                raise self._mistake(f"{option} must be a string that is not empty, not {value!r}")
+        if not isinstance(self.description, str):
+            raise self._mistake("description must be a string")
+        if self.effect not in EFFECTS:
+            raise self._mistake(f"effect must be one of {', '.join(EFFECTS)}, not {self.effect!r}")
+        if not isinstance(self.timeout, int | float) or not 0 < self.timeout < float("inf"):
+            raise self._mistake(f"timeout must be a number of seconds above zero, not {self.timeout!r}")
+        if not callable(self.handler):
+            raise self._mistake("handler must be an async function of (arguments, ctx)")
+
+    def _mistake(self, message: str) -> ConfigError:
+        return ConfigError(f"Tool {self.name!r}: {message}.")
+
+
+def version_order(version: str) -> tuple[list[int], str]:
+    """Sort key: versions order as dotted integers, so 1.10 follows 1.9."""
+    return [int(number) for number in re.findall(r"[0-9]{1,30}", version)], version

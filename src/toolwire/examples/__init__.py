@@ -1,0 +1,1 @@
+"""Working services that ship with the package."""

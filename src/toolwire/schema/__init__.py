@@ -1,0 +1,1 @@
+"""Reading, checking and repairing by JSON Schema. No I/O."""

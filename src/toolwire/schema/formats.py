@@ -1,0 +1,62 @@
+"""The string formats whose meaning is ours. The validator knows JSON Schema's others."""
+
+import datetime
+import re
+from collections.abc import Callable
+
+import jsonschema_rs
+
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_TIME = re.compile(
+    r"([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?([Zz]|[+-]([01][0-9]|2[0-3]):[0-5][0-9])?"
+)
+_PHONE = re.compile(r"1[3-9][0-9]{9}|\+[1-9][0-9]{6,14}")
+
+
+def is_date(text: str) -> bool:
+    try:
+        return bool(_DATE.fullmatch(text) and datetime.date.fromisoformat(text))
+    except ValueError:
+        return False
+
+
+def is_time(text: str) -> bool:
+    """ISO 8601's extended form with optional seconds and offset, so that Annex A's `10:00` is valid."""
+    return _TIME.fullmatch(text) is not None
+
+
+def is_date_time(text: str) -> bool:
+    return text[10:11] == "T" and is_date(text[:10]) and is_time(text[11:])
+
+
+def is_phone(text: str) -> bool:
+    """A mainland mobile number, or E.164."""
+    return _PHONE.fullmatch(text) is not None
+
+
+FORMATS: dict[str, Callable[[str], bool]] = {
+    "date": is_date,
+    "time": is_time,
+    "date-time": is_date_time,
+    "phone": is_phone,
+    "url": jsonschema_rs.Draft202012Validator({"format": "uri"}, validate_formats=True).is_valid,
+}
+
+EXAMPLES = {
+    "date": "a date as YYYY-MM-DD",
+    "time": "a time as HH:MM or HH:MM:SS",
+    "date-time": "a date and time as YYYY-MM-DDTHH:MM:SS, with an optional offset",
+    "duration": "a duration such as PT1H30M",
+    "email": "an email address",
+    "phone": "a mainland mobile number of 11 digits, or + and an international number",
+    "uri": "an absolute URL",
+    "url": "an absolute URL",
+    "uuid": "a UUID as 8-4-4-4-12 hex digits",
+}
+"""How an error message asks for each."""
+
+ASSERTED = frozenset(
+    {*EXAMPLES, "hostname", "idn-email", "idn-hostname", "ipv4", "ipv6", "iri", "iri-reference"}
+    | {"json-pointer", "regex", "relative-json-pointer", "uri-reference", "uri-template"}
+)
+"""Any other format is only a note for the model."""

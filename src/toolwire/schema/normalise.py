@@ -1,0 +1,152 @@
+"""Every spelling of a schema that we accept, rewritten as JSON Schema 2020-12."""
+
+import re
+
+from toolwire.core.values import Json, JsonObject
+from toolwire.schema.structure import map_subschemas
+
+_TYPES = {
+    "string": ("str", "text", "char"),
+    "integer": ("int", "long"),
+    "number": ("float", "double"),
+    "boolean": ("bool",),
+    "array": ("list", "tuple", "arraylist"),
+    "object": ("dict", "map", "hashmap"),
+    "null": ("none",),
+    "any": (),
+}
+TYPE_NAMES = {spelling: name for name, others in _TYPES.items() for spelling in (name, *others)}
+
+_IGNORES_REF_SIBLINGS = re.compile(r"draft-0[3467]")
+_KEPT_BESIDE_REF = frozenset(
+    {"$ref", "$defs", "definitions", "title", "description", "default", "examples", "nullable", "writeOnly"}
+)
+_MAY_REFUSE_NULL = ("$ref", "allOf", "anyOf", "oneOf", "const", "not")
+_STAYS_OUTSIDE = ("title", "description", "default", "$defs", "definitions", "writeOnly", "readOnly")
+# One escape, or one whole character class.
+_PATTERN_PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]", re.DOTALL)
+_CLASS_PIECE = re.compile(r"(\\[wdsWDS])-|-(?=\\[wdsWDS])|\\.", re.DOTALL)
+
+
+def normalise(schema: Json) -> Json:
+    """A new schema with the same meaning. Reads drafts 4 to 2020-12, `nullable` and loose type names."""
+    old_draft = isinstance(schema, dict) and bool(_IGNORES_REF_SIBLINGS.search(str(schema.get("$schema"))))
+
+    def rewrite(node: Json) -> Json:
+        if isinstance(node, str):
+            node = {"type": node}
+        if not isinstance(node, dict):
+            return node
+        if old_draft and "$ref" in node:
+            node = {key: value for key, value in node.items() if key in _KEPT_BESIDE_REF or key[:2] == "x-"}
+        node = map_subschemas(_lift_required(_split_dependencies(node)), rewrite)
+        for step in (_identifiers, _type_names, _bounds, _tuples, _patterns):
+            step(node)
+        return _nullable(node)
+
+    return rewrite(schema)
+
+
+def _lift_required(node: JsonObject) -> JsonObject:
+    """`required: true` on a property, as in draft 3 and `params_schema`, belongs to its parent."""
+    node = dict(node)
+    if isinstance(node.get("required"), bool):
+        del node["required"]
+    properties = node.get("properties")
+    if isinstance(properties, dict):
+        marked = [
+            name for name, one in properties.items() if isinstance(one, dict) and one.get("required") is True
+        ]
+        if marked and isinstance(listed := node.get("required", []), list):
+            node["required"] = list(dict.fromkeys([*listed, *marked]))
+    return node
+
+
+def _split_dependencies(node: JsonObject) -> JsonObject:
+    if not isinstance(node.get("dependencies"), dict):
+        return node
+    node = dict(node)
+    for name, needs in node.pop("dependencies").items():
+        keyword = "dependentRequired" if isinstance(needs, list) else "dependentSchemas"
+        node[keyword] = {**node.get(keyword, {}), name: needs}
+    return node
+
+
+def _identifiers(node: JsonObject) -> None:
+    node.pop("$schema", None)
+    for keyword in ("id", "$id"):
+        if isinstance(name := node.get(keyword), str) and name.startswith("#"):
+            del node[keyword]
+            if re.fullmatch(r"#[A-Za-z_][-\w.]*", name):
+                node["$anchor"] = name[1:]
+    if node.pop("$recursiveAnchor", None) is True:
+        node["$dynamicAnchor"] = "recursive"
+    if "$recursiveRef" in node:
+        node["$ref"] = node.pop("$recursiveRef")
+    if isinstance(node.get("examples"), dict):  # OpenAPI names its examples
+        del node["examples"]
+
+
+def _type_names(node: JsonObject) -> None:
+    declared = node.get("type")
+    names: list[Json] = declared if isinstance(declared, list) else [declared]
+    if not all(isinstance(name, str) for name in names):
+        return
+    names = list(dict.fromkeys(TYPE_NAMES.get(name.lower(), name) for name in names))
+    if "any" in names:
+        del node["type"]
+    else:
+        node["type"] = names if isinstance(declared, list) else names[0]
+
+
+def _bounds(node: JsonObject) -> None:
+    span = node.get("range")
+    if isinstance(span, list) and len(span) == 2:
+        span = {"min": span[0], "max": span[1]}
+    if isinstance(span, dict):
+        del node["range"]
+        for end, keyword in (("min", "minimum"), ("max", "maximum")):
+            if span.get(end) is not None:
+                node.setdefault(keyword, span[end])
+    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(node.get(flag), bool) and node.pop(flag) and bound in node:
+            node[flag] = node.pop(bound)
+
+
+def _tuples(node: JsonObject) -> None:
+    if isinstance(node.get("items"), list):
+        if positions := node.pop("items"):
+            node["prefixItems"] = positions
+        if "additionalItems" in node:
+            node["items"] = node.pop("additionalItems")
+    if isinstance(reference := node.get("$ref"), str):
+        node["$ref"] = re.sub(r"(?<!/properties)/items(?=/[0-9]+(/|$))", "/prefixItems", reference)
+
+
+def _patterns(node: JsonObject) -> None:
+    """Spellings that Python and browsers accept and strict ECMA-262 does not: `\\A`, `\\Z`, `[\\w-.]`."""
+
+    def in_class(match: re.Match[str]) -> str:
+        return f"{match[1] or ''}\\-" if match[1] or match[0] == "-" else match[0]
+
+    def piece(match: re.Match[str]) -> str:
+        if match[0][0] == "[":
+            return _CLASS_PIECE.sub(in_class, match[0])
+        return {r"\A": "^", r"\Z": "$", r"\z": "$"}.get(match[0], match[0])
+
+    if isinstance(node.get("pattern"), str):
+        node["pattern"] = _PATTERN_PIECE.sub(piece, node["pattern"])
+
+
+def _nullable(node: JsonObject) -> JsonObject:
+    if True not in [node.pop("nullable", None), node.pop("x-nullable", None)]:
+        return node
+    if any(keyword in node for keyword in _MAY_REFUSE_NULL):
+        outside = {key: node.pop(key) for key in list(node) if key in _STAYS_OUTSIDE or key[:2] == "x-"}
+        return {"anyOf": [node, {"type": "null"}], **outside}
+    if "type" in node:
+        names = node["type"] if isinstance(node["type"], list) else [node["type"]]
+        node["type"] = names if "null" in names else [*names, "null"]
+    if isinstance(node.get("enum"), list) and None not in node["enum"]:
+        node["enum"] = [*node["enum"], None]
+    return node

@@ -1,0 +1,40 @@
+"""`data` is always an object or an array: how values and their schemas are brought to that form."""
+
+from toolwire.core.values import Json, JsonObject
+from toolwire.schema.shape import ALL_TYPES, Graph
+from toolwire.schema.structure import embed
+
+_SCALARS = frozenset({"string", "number", "integer", "boolean"})
+_NOTHING = {"type": "object", "maxProperties": 0}
+
+
+def as_data(value: Json) -> Json:
+    if isinstance(value, dict | list):
+        return value
+    return {} if value is None else {"result": value}
+
+
+def data_schema(schema: JsonObject) -> JsonObject:
+    """The schema of `as_data(value)`, for values that fit `schema`."""
+    if schema.get("type") in ("object", "array"):
+        return schema
+    types = Graph(schema).root.types
+    if types == ALL_TYPES:
+        return schema
+    if types == {"null"}:
+        return dict(_NOTHING)
+    if types <= _SCALARS:
+        return _wrapped(schema, "")
+    forms = []
+    if types & {"object", "array"}:
+        forms.append(embed(schema, "/anyOf/0"))
+    if types & _SCALARS:
+        forms.append(_wrapped(schema, f"/anyOf/{len(forms)}"))
+    if "null" in types:
+        forms.append(_NOTHING)
+    return {"anyOf": forms} if len(forms) > 1 else schema
+
+
+def _wrapped(schema: JsonObject, pointer: str) -> JsonObject:
+    result = embed(schema, f"{pointer}/properties/result")
+    return {"type": "object", "properties": {"result": result}, "required": ["result"]}

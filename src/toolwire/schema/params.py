@@ -1,0 +1,107 @@
+"""Parameter summaries (`params_schema`, `toolInputParam`): written from a JSON Schema, and read into one."""
+
+from toolwire.core.values import Json, JsonObject, to_text
+from toolwire.schema.normalise import TYPE_NAMES, normalise
+from toolwire.schema.shape import Graph, Shape, Variant
+
+_SUMMARY_TYPES = ("string", "number", "integer", "boolean", "array", "object")
+_SCHEMA_WORDS = frozenset(
+    {"type", "properties", "required", "additionalProperties", "description", "title", "items", "$schema"}
+    | {"$defs", "definitions", "$ref", "$id", "anyOf", "oneOf", "allOf"}
+)
+_ABSENT = object()
+
+
+def summarise_parameters(schema: JsonObject | None) -> JsonObject:
+    """Each top-level field with its type and constraints. Output that is an array is the field `result`."""
+    if schema is None:
+        return {}
+    root = Graph(schema).root
+    objects = [variant for variant in root.variants if "object" in variant.types]
+    if not objects:
+        return {"result": _entry(root, required=True)}
+    summary: JsonObject = {}
+    for variant in objects:
+        for name, shape in variant.properties.items():
+            if name not in summary:
+                summary[name] = _entry(shape, required=all(name in other.required for other in objects))
+    return summary
+
+
+def _entry(shape: Shape, *, required: bool) -> JsonObject:
+    variants = [variant for variant in shape.variants if variant.types != {"null"}]
+    types = variants[0].types if variants else frozenset()
+    entry: JsonObject = {
+        "type": next((name for name in _SUMMARY_TYPES if name in types), "string"),
+        "required": required,
+        "description": shape.annotation("description", ""),
+    }
+    if variants and all(variant.choices is not None for variant in variants):
+        entry["enum"] = [one for variant in variants for one in variant.choices or () if one is not None]
+    if len(variants) == 1:
+        if span := _range(variants[0]):
+            entry["range"] = span
+        if format_name := variants[0].get("format"):
+            entry["format"] = format_name
+    if (default := shape.annotation("default", _ABSENT)) is not _ABSENT:
+        entry["default"] = default
+    return entry
+
+
+def _range(variant: Variant) -> JsonObject:
+    """Inclusive ends. An exclusive end of a real number has none, and shows as the end itself."""
+    span: JsonObject = {}
+    for end, keyword, inwards in (("min", "Minimum", 1), ("max", "Maximum", -1)):
+        if (bound := variant.get(keyword.lower())) is not None:
+            span[end] = bound
+        elif (bound := variant.get(f"exclusive{keyword}")) is not None:
+            span[end] = bound + inwards if "number" not in variant.types and bound % 1 == 0 else bound
+    return span
+
+
+def read_parameters(description: Json, *, output: bool = False) -> JsonObject:
+    """A normalised schema from a summary, a JSON Schema, bare type names or Annex A's prose.
+
+    Prose is passed on and never enforced. For `output`, a field with a bare type name is required.
+    """
+    if isinstance(description, str) and description.strip().lower() in TYPE_NAMES:
+        description = {"type": description.strip()}
+    if not isinstance(description, dict) or not description:
+        return {"type": "object"}
+    schema: JsonObject = normalise(description if _is_schema(description) else _object(description, output))
+    return schema
+
+
+def _is_schema(description: JsonObject) -> bool:
+    """Tells a JSON Schema from a summary whose parameters happen to be named `type` or `properties`."""
+    if any(key.startswith("$") and key in _SCHEMA_WORDS for key in description):
+        return True
+    properties = description.get("properties")
+    has_properties = isinstance(properties, dict) and not isinstance(properties.get("type"), str)
+    named = TYPE_NAMES.get(str(description.get("type")).lower())
+    if named == "object" and has_properties:
+        return True
+    if not description.keys() <= _SCHEMA_WORDS | {"minItems", "maxItems"}:
+        return False
+    unions = any(isinstance(description.get(keyword), list) for keyword in ("anyOf", "oneOf", "allOf"))
+    return named in ("object", "array") or unions or (has_properties and "type" not in description)
+
+
+def _object(fields: JsonObject, output: bool) -> JsonObject:
+    return {"type": "object", "properties": {name: _field(entry, output) for name, entry in fields.items()}}
+
+
+def _field(entry: Json, output: bool) -> JsonObject:
+    if isinstance(entry, str):
+        if entry.strip().lower() in TYPE_NAMES:
+            return {"type": entry.strip(), "required": output}
+        return {"description": entry}
+    if not isinstance(entry, dict):
+        return {"description": f"For example: {to_text(entry)}"}
+    declared = entry.get("type")
+    names = declared if isinstance(declared, list) else [declared]
+    if all(str(name).lower() in TYPE_NAMES for name in names) and declared is not None:
+        return entry
+    if entry.keys() & {"description", "required", "enum", "anyOf", "oneOf", "default", "format", "range"}:
+        return {keyword: value for keyword, value in entry.items() if keyword != "type"}
+    return {"description": f"An object: {to_text(entry)}"} if entry else {}

@@ -1,0 +1,250 @@
+"""A schema as a graph that can be asked questions: what may stand here, and what lies below?
+
+A `Shape` is all that applies to one position in a value. Its `variants` are the ways to satisfy it, one
+for each choice among its unions. The verdict on any value is always the validator's.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+import jsonschema_rs
+
+from toolwire.core.errors import ConfigError
+from toolwire.core.values import Json, JsonObject, follow_pointer
+from toolwire.schema.formats import FORMATS
+from toolwire.schema.structure import escape, local_pointer, walk
+
+ALL_TYPES = frozenset({"string", "integer", "number", "boolean", "array", "object", "null"})
+
+_BASE = "urn:toolwire:schema"
+_MAX_VARIANTS = 512
+_PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
+_TYPE_OF = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
+
+
+def type_of(value: Json) -> str:
+    return _TYPE_OF.get(type(value), "null")
+
+
+def compile_schema(schema: Json, **options: Any) -> Callable[[Json], bool]:
+    """The validity test of a normalised schema. It never reads a file or the network."""
+    options.setdefault("validate_formats", True)
+    try:
+        return jsonschema_rs.Draft202012Validator(
+            schema, formats=FORMATS, offline=True, pattern_options=_PATTERNS, **options
+        ).is_valid
+    except jsonschema_rs.ValidationError as error:
+        where = "/".join(map(str, error.instance_path))
+        raise ConfigError(f"{error.message} (at {where})" if where else error.message) from None
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise ConfigError(str(error)) from None
+
+
+class Graph:
+    """One normalised schema. Positions are JSON Pointers, and are compiled when first asked about."""
+
+    def __init__(self, schema: Json, *, assert_formats: bool = True) -> None:
+        self.schema = schema
+        self._assert_formats = assert_formats
+        self._shapes: dict[tuple[str, ...], Shape] = {}
+        self._tests: dict[str, Callable[[Json], bool]] = {}
+        self.root = self.shape([""])
+
+    def shape(self, pointers: Iterable[str]) -> "Shape":
+        key = tuple(dict.fromkeys(pointers))
+        if key not in self._shapes:
+            self._shapes[key] = Shape(self, key)
+        return self._shapes[key]
+
+    def at(self, pointer: str) -> JsonObject:
+        node = follow_pointer(self.schema, pointer)
+        return node if isinstance(node, dict) else {} if node else {"type": []}
+
+    def test(self, pointer: str) -> Callable[[Json], bool]:
+        if pointer not in self._tests:
+            self._tests[pointer] = compile_schema(
+                {"$ref": f"{_BASE}#{quote(pointer)}"},
+                registry=self._registry,
+                validate_formats=self._assert_formats,
+            )
+        return self._tests[pointer]
+
+    def target(self, pointer: str) -> str | None:
+        """Where the `$ref` at `pointer` leads. `None` if it has none, or one that only the validator follows."""
+        reference = self.at(pointer).get("$ref")
+        if not isinstance(reference, str):
+            return None
+        names = self._names
+        resource = max((at for at in names.values() if self._holds(at, pointer)), key=len, default="")
+        if (local := local_pointer(reference)) is not None:
+            return resource + local
+        return names.get(reference)
+
+    def _holds(self, resource: str, pointer: str) -> bool:
+        return f"{pointer}/".startswith(f"{resource}/") and "$id" in self.at(resource)
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        """The positions that an `$id` or an `$anchor` names. An ambiguous name is left out."""
+        found = [
+            (prefix + node[keyword], pointer)
+            for pointer, node in walk(self.schema)
+            for keyword, prefix in (("$id", ""), ("$anchor", "#"))
+            if isinstance(node.get(keyword), str)
+        ]
+        names = [name for name, _ in found]
+        return {name if names.count(name) == 1 else f" {pointer}": pointer for name, pointer in found}
+
+    @cached_property
+    def _registry(self) -> jsonschema_rs.Registry:
+        return jsonschema_rs.Registry([(_BASE, self.schema)], draft=jsonschema_rs.Draft202012)
+
+
+class Shape:
+    """The schemas that all apply to one position."""
+
+    def __init__(self, graph: Graph, pointers: tuple[str, ...]) -> None:
+        self.graph = graph
+        self.pointers = pointers
+
+    def accepts(self, value: Json) -> bool:
+        return all(self.graph.test(pointer)(value) for pointer in self.pointers)
+
+    @cached_property
+    def variants(self) -> list["Variant"]:
+        """Empty if nothing can satisfy this shape, or if its unions multiply past the bound."""
+        graph = self.graph
+        variants: list[Variant] = []
+        # Each entry: positions taken in, positions still to take in, unions still to choose from.
+        stack: list[tuple[tuple[str, ...], tuple[str, ...], tuple[list[str], ...]]] = [
+            ((), self.pointers, ())
+        ]
+        for _ in range(_MAX_VARIANTS * 32):
+            if not stack:
+                return [variant for variant in variants if variant.types]
+            taken, waiting, unions = stack.pop()
+            if waiting and waiting[0] in taken:
+                stack.append((taken, waiting[1:], unions))
+            elif waiting:
+                pointer, node = waiting[0], graph.at(waiting[0])
+                target = graph.target(pointer)
+                also = [*([] if target is None else [target]), *_branches(pointer, node, "allOf")]
+                more = [_branches(pointer, node, union) for union in ("anyOf", "oneOf") if union in node]
+                stack.append(((*taken, pointer), (*waiting[1:], *also), (*unions, *more)))
+            elif unions:
+                stack.extend((taken, (branch,), unions[1:]) for branch in reversed(unions[0]))
+            elif len(variants) < _MAX_VARIANTS:
+                variants.append(Variant(graph, taken))
+            else:
+                break
+        return []
+
+    @cached_property
+    def types(self) -> frozenset[str]:
+        return frozenset().union(*(variant.types for variant in self.variants))
+
+    def annotation(self, keyword: str, absent: Json = None) -> Json:
+        """A keyword such as `default` that holds whichever variant is chosen."""
+        for pointer in self.variants[0].pointers if self.variants else self.pointers:
+            node = self.graph.at(pointer)
+            if keyword in node and all(pointer in variant.pointers for variant in self.variants):
+                return node[keyword]
+        return absent
+
+
+def _branches(pointer: str, node: JsonObject, keyword: str) -> list[str]:
+    return [f"{pointer}/{keyword}/{index}" for index in range(len(node.get(keyword, ())))]
+
+
+class Variant:
+    """One way to satisfy a shape: plain schemas, with references followed and unions decided."""
+
+    def __init__(self, graph: Graph, pointers: tuple[str, ...]) -> None:
+        self.graph = graph
+        self.pointers = pointers
+        self.nodes = [graph.at(pointer) for pointer in pointers]
+
+    def accepts(self, value: Json) -> bool:
+        return all(self.graph.test(pointer)(value) for pointer in reversed(self.pointers))
+
+    def get(self, keyword: str, absent: Json = None) -> Json:
+        return next((node[keyword] for node in self.nodes if keyword in node), absent)
+
+    @cached_property
+    def choices(self) -> list[Json] | None:
+        """The values of an `enum` or a `const`."""
+        listed = [[node["const"]] if "const" in node else node.get("enum") for node in self.nodes]
+        return min((values for values in listed if values is not None), key=len, default=None)
+
+    @cached_property
+    def types(self) -> frozenset[str]:
+        """The JSON types allowed. "number" always brings "integer" with it."""
+        types = ALL_TYPES
+        limits = [node["type"] for node in self.nodes if "type" in node]
+        if self.choices is not None:
+            limits.append([type_of(choice) for choice in self.choices])
+        for limit in limits:
+            names = {limit} if isinstance(limit, str) else set(limit)
+            types &= names | {"integer"} if "number" in names else names
+        return types
+
+    @cached_property
+    def properties(self) -> dict[str, Shape]:
+        names = itertools.chain.from_iterable(node.get("properties", ()) for node in self.nodes)
+        return {name: self._member(name) for name in dict.fromkeys(names)}
+
+    @cached_property
+    def required(self) -> list[str]:
+        return list(dict.fromkeys(name for node in self.nodes for name in node.get("required", ())))
+
+    def member(self, name: str) -> Shape:
+        return self.properties.get(name) or self._member(name)
+
+    def forbids(self, name: str) -> bool:
+        return any(follow_pointer(self.graph.schema, at) is False for at in self.member(name).pointers)
+
+    def _member(self, name: str) -> Shape:
+        found: list[str] = []
+        for pointer, node in zip(self.pointers, self.nodes, strict=True):
+            own = [f"{pointer}/properties/{escape(name)}"] if name in node.get("properties", ()) else []
+            for pattern in node.get("patternProperties", ()):
+                if self._pattern_tests[pattern](name):
+                    own.append(f"{pointer}/patternProperties/{escape(pattern)}")
+            if not own and "additionalProperties" in node:
+                own.append(f"{pointer}/additionalProperties")
+            found += own
+        return self.graph.shape(found or self._having("unevaluatedProperties"))
+
+    def item(self, index: int) -> Shape:
+        found = []
+        for pointer, node in zip(self.pointers, self.nodes, strict=True):
+            if index < len(node.get("prefixItems", ())):
+                found.append(f"{pointer}/prefixItems/{index}")
+            elif "items" in node:
+                found.append(f"{pointer}/items")
+        return self.graph.shape(found or self._having("unevaluatedItems"))
+
+    def given(self, value: Json) -> Shape | None:
+        """This variant with the conditional schemas that `value` brings into force, if there are new ones."""
+        more = []
+        for pointer, node in zip(self.pointers, self.nodes, strict=True):
+            if "if" in node:
+                branch = "then" if self.graph.test(f"{pointer}/if")(value) else "else"
+                more += [f"{pointer}/{branch}"] if branch in node else []
+            if isinstance(value, dict):
+                names = [name for name in node.get("dependentSchemas", ()) if name in value]
+                more += [f"{pointer}/dependentSchemas/{escape(name)}" for name in names]
+        more = [pointer for pointer in more if pointer not in self.pointers]
+        return self.graph.shape([*self.pointers, *more]) if more else None
+
+    def _having(self, keyword: str) -> list[str]:
+        pairs = zip(self.pointers, self.nodes, strict=True)
+        return [f"{pointer}/{keyword}" for pointer, node in pairs if keyword in node]
+
+    @cached_property
+    def _pattern_tests(self) -> dict[str, Callable[[Json], bool]]:
+        patterns = [pattern for node in self.nodes for pattern in node.get("patternProperties", ())]
+        return {pattern: compile_schema({"pattern": pattern}) for pattern in patterns}

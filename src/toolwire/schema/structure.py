@@ -1,0 +1,68 @@
+"""Where subschemas stand inside a schema, and how local references reach them."""
+
+from collections.abc import Callable, Iterator
+from urllib.parse import unquote
+
+from toolwire.core.values import Json, JsonObject
+
+# Only these positions hold schemas. A property *named* "type" or "default" is never taken for a keyword.
+_ONE = frozenset(
+    {"additionalItems", "additionalProperties", "contains", "else", "if", "items", "not", "propertyNames"}
+    | {"then", "unevaluatedItems", "unevaluatedProperties"}
+)
+_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems", "items"})
+_NAMED = frozenset({"$defs", "definitions", "dependentSchemas", "patternProperties", "properties"})
+
+
+def map_subschemas(schema: JsonObject, change: Callable[[Json], Json]) -> JsonObject:
+    """A copy of `schema` with `change` applied to each direct subschema."""
+    copy = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in _NAMED and isinstance(value, dict):
+            copy[keyword] = {name: change(subschema) for name, subschema in value.items()}
+        elif keyword in _LIST and isinstance(value, list):
+            copy[keyword] = [change(subschema) for subschema in value]
+        elif keyword in _ONE:
+            copy[keyword] = change(value)
+    return copy
+
+
+def walk(schema: Json, pointer: str = "") -> Iterator[tuple[str, JsonObject]]:
+    """Every object schema in `schema`, with its JSON Pointer. References are not followed."""
+    if not isinstance(schema, dict):
+        return
+    yield pointer, schema
+    for keyword, value in schema.items():
+        if keyword in _NAMED and isinstance(value, dict):
+            for name, subschema in value.items():
+                yield from walk(subschema, f"{pointer}/{keyword}/{escape(name)}")
+        elif keyword in _LIST and isinstance(value, list):
+            for index, subschema in enumerate(value):
+                yield from walk(subschema, f"{pointer}/{keyword}/{index}")
+        elif keyword in _ONE:
+            yield from walk(value, f"{pointer}/{keyword}")
+
+
+def escape(step: str) -> str:
+    return step.replace("~", "~0").replace("/", "~1")
+
+
+def local_pointer(reference: Json) -> str | None:
+    """The JSON Pointer of a `$ref` into the same document, or `None` for any other kind."""
+    if isinstance(reference, str) and (reference == "#" or reference.startswith("#/")):
+        return unquote(reference[1:])
+    return None
+
+
+def embed(schema: JsonObject, pointer: str) -> JsonObject:
+    """A copy of `schema` whose references still hold once it stands at `pointer` of a larger one."""
+
+    def move(node: Json) -> Json:
+        if not isinstance(node, dict):
+            return node
+        moved = map_subschemas(node, move)
+        if local_pointer(node.get("$ref")) is not None:
+            moved["$ref"] = f"#{pointer}{node['$ref'][1:]}"
+        return moved
+
+    return {keyword: value for keyword, value in move(schema).items() if keyword != "$id"}

@@ -1,0 +1,1 @@
+"""The HTTP face of a service: authenticate, decode, call, encode."""

@@ -1,0 +1,132 @@
+"""The ASGI app."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import NamedTuple
+
+from toolwire.core.call import Request
+from toolwire.core.errors import ConfigError, Failure, failure
+from toolwire.core.feed import Change
+from toolwire.core.result import Result
+from toolwire.core.values import shorten
+from toolwire.server.departures import Departures
+from toolwire.server.gate import Gate
+from toolwire.server.http import (
+    Disconnected,
+    Headers,
+    HttpFailure,
+    Receive,
+    Scope,
+    Send,
+    read_json_body,
+    refuse,
+    respond,
+    route_path,
+)
+from toolwire.server.lists import Lists
+from toolwire.server.stopping import Stopping
+from toolwire.server.updates import stream_updates
+from toolwire.service.service import Service
+from toolwire.wire import gbz_service
+
+
+class Exchange(NamedTuple):
+    scope: Scope
+    headers: Headers
+    receive: Receive
+    send: Send
+
+
+class _Route(NamedTuple):
+    method: str
+    handle: Callable[[Exchange], Awaitable[None]]
+    write_refusal: Callable[[Failure], bytes] = gbz_service.write_refusal
+
+
+def create_app(service: Service, *, no_auth: bool = False, allowed_origins: Iterable[str] = ()) -> "App":
+    """An ASGI app for `service`. It needs no lifespan, so it also mounts in FastAPI or Starlette."""
+    if not isinstance(service, Service):
+        raise ConfigError(f"create_app takes a Service, not {service!r}.")
+    return App(service, Gate(no_auth=no_auth, allowed_origins=allowed_origins))
+
+
+class App:
+    """Routes authenticate, decode, call the service and encode. No policy lives here."""
+
+    def __init__(self, service: Service, gate: Gate) -> None:
+        self.stopping = Stopping()
+        self._service = service
+        self._gate = gate
+        self._departures: Departures | None = None
+        self._descriptors = Lists(service, gbz_service.write_descriptor)
+        self._routes = {
+            "/gbz185": _Route("POST", self._gbz),
+            "/gbz185/updates": _Route("GET", self._updates),
+            "/healthz": _Route("GET", self._health),
+            "/readyz": _Route("GET", self._readiness),
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._not_http(scope, receive, send)
+        path = route_path(scope)
+        route = self._routes.get(path) or self._routes.get(path.removesuffix("/"))
+        try:
+            if route is None:
+                known = ", ".join(f"{route.method} {path}" for path, route in self._routes.items())
+                raise HttpFailure(404, f"There is no route {shorten(path, 100)!r}. The routes: {known}.")
+            if scope["method"] != route.method:
+                raise HttpFailure(405, f"{path} takes {route.method}.", (b"allow", route.method.encode()))
+            await route.handle(Exchange(scope, dict(scope["headers"]), receive, send))
+        except Failure as refusal:
+            await refuse(
+                send, refusal, (route.write_refusal if route else gbz_service.write_refusal)(refusal)
+            )
+        except Disconnected:
+            pass
+        return None
+
+    async def _gbz(self, exchange: Exchange) -> None:
+        scope, headers, receive, send = exchange
+        limits = self._service.limits
+        await self._gate.admit(scope, headers)
+        asked = gbz_service.read_request(
+            await read_json_body(headers, receive, limits.body_bytes), limits.nesting
+        )
+        if isinstance(asked, gbz_service.InvokeRequest):
+            answer = gbz_service.write_results(asked, await self._invoke(asked.request, receive))
+        elif isinstance(asked, gbz_service.ListRequest):
+            answer = gbz_service.write_sync(asked, self._service.features, self._descriptors.array(asked.ids))
+        else:  # the envelope has no cursor, so every tool is reported
+            answer = gbz_service.write_notice(map(Change, self._service.listed(None)))
+        await respond(send, answer)
+
+    def _invoke(self, request: Request, receive: Receive) -> Awaitable[list[Result]]:
+        loop = asyncio.get_running_loop()
+        departures = self._departures
+        if departures is None or departures.loop is not loop:
+            departures = self._departures = Departures(loop)
+        return departures.while_connected(receive, self._service.pipeline.invoke(request))
+
+    async def _updates(self, exchange: Exchange) -> None:
+        await self._gate.admit(exchange.scope, exchange.headers)
+        with self._service.feed() as feed, self.stopping.closes(feed.close):
+            await stream_updates(feed, exchange.receive, exchange.send)
+
+    async def _health(self, exchange: Exchange) -> None:
+        await respond(exchange.send, b'{"status":"ok"}')
+
+    async def _readiness(self, exchange: Exchange) -> None:
+        if self.stopping.begun:
+            raise failure("overloaded", "The service is stopping.")
+        await respond(exchange.send, b'{"status":"ready"}')
+
+    async def _not_http(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            return await send({"type": "websocket.close"})
+        await receive()
+        self.stopping.begun = False
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
+        await self._service.release()
+        return await send({"type": "lifespan.shutdown.complete"})

@@ -1,0 +1,64 @@
+"""Running the app on uvicorn."""
+
+import errno
+import signal
+import socket
+from types import FrameType
+from typing import Any
+
+import uvicorn
+
+from toolwire.core.errors import ConfigError
+from toolwire.server.app import App
+
+_BACKLOG = 4096
+_DRAIN_SECONDS = 60
+# Longer than a client's or a proxy's idle time, so that they close first and no request meets a closing socket.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """A listening socket. Raises `ConfigError` with what to do instead."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except (OSError, OverflowError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            message = f"Port {port} is already in use. Stop the program that has it, or pass another --port."
+            raise ConfigError(message) from None
+        raise ConfigError(f"Cannot listen on {host} port {port}: {error}. Check --host and --port.") from None
+
+
+def url_of(listener: socket.socket, *, tls: bool = False) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+class Server(uvicorn.Server):
+    """On SIGTERM or SIGINT it stops accepting, closes streams and drains calls. A second SIGINT ends it."""
+
+    def __init__(self, app: App, **tls: Any) -> None:
+        config = uvicorn.Config(
+            app,
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            backlog=_BACKLOG,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+            **tls,
+        )
+        super().__init__(config)
+        self._app = app
+
+    def stop(self) -> None:
+        self._app.stopping.begin()
+        self.should_exit = True
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # uvicorn would raise the signal again afterwards, and a clean stop would look like a failure.
+        self.force_exit = self.should_exit and sig == signal.SIGINT
+        self.stop()

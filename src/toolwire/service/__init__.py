@@ -1,0 +1,1 @@
+"""The tool service: its tools, and the pipeline that every call passes."""

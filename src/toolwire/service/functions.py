@@ -1,0 +1,59 @@
+"""A Python function as a `Tool`."""
+
+import asyncio
+import contextvars
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from toolwire.core.context import Context
+from toolwire.core.errors import ConfigError, failure
+from toolwire.core.tool import Handler, Tool
+from toolwire.core.values import JsonObject, NotJson
+from toolwire.service.signature import Signature
+from toolwire.service.threads import Lane
+
+
+def function_tool(function: Callable[..., Any], threads: int, **options: Any) -> Tool:
+    """`options` are those of `Tool`. The name and the description default to the function's own."""
+    name = options.pop("name", None) or getattr(function, "__name__", "")
+    try:
+        if not name.isidentifier() and name == getattr(function, "__name__", ""):
+            raise ConfigError("it has no name of its own; pass name=…")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise ConfigError("a tool returns one result; return a list instead of yielding")
+        signature = Signature(function)
+    except ConfigError as error:
+        raise ConfigError(f"Tool {name or function!r}: {error}.") from error.__cause__
+    return Tool(
+        name=name,
+        description=options.pop("description", None) or signature.description,
+        input_schema=signature.input_schema,
+        output_schema=signature.output_schema or None,
+        handler=_handler(function, signature, name, threads),
+        **options,
+    )
+
+
+def _handler(function: Callable[..., Any], signature: Signature, name: str, threads: int) -> Handler:
+    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    lane = None if is_async else Lane(name, threads)
+
+    async def handler(arguments: JsonObject, ctx: Context) -> Any:
+        keywords = signature.keywords(arguments, ctx)
+        positional = [keywords.pop(one.name, one.default) for one in signature.positional]
+        if lane is None:
+            value = await function(*positional, **keywords)
+        else:
+            work = functools.partial(contextvars.copy_context().run, function, *positional, **keywords)
+            ctx._thread_job = lane.submit(work)
+            value = await asyncio.wrap_future(ctx._thread_job)
+            if inspect.isawaitable(value):  # an async function behind a plain decorator
+                value = await value
+        try:
+            return signature.dump(value)
+        except NotJson as error:
+            raise failure("invalid_output", f"The output of {name} is not JSON: {error}") from error
+
+    return handler

@@ -1,0 +1,60 @@
+"""A tool as a service holds it: schemas normalised, validators compiled."""
+
+from dataclasses import dataclass, field, fields
+
+from toolwire.core.errors import ConfigError
+from toolwire.core.limits import MIB
+from toolwire.core.tool import Tool
+from toolwire.core.values import Json, JsonObject, to_plain
+from toolwire.schema.checker import Checker
+from toolwire.schema.normalise import normalise
+from toolwire.schema.output import data_schema
+from toolwire.schema.shape import Graph, compile_schema
+
+_OPTIONS = [option.name for option in fields(Tool)]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Served(Tool):
+    checker: Checker = field(init=False, repr=False, compare=False)
+    encoded: dict[str, bytes] = field(init=False, repr=False, compare=False, default_factory=dict)
+    """Its description in each dialect that has asked for it."""
+
+    def __post_init__(self) -> None:
+        Tool.__post_init__(self)
+        object.__setattr__(self, "checker", Checker(self))
+
+
+def prepare(tool: Tool) -> Served:
+    """Raises `ConfigError` for a schema that cannot work, so that no call has to find out."""
+    if isinstance(tool, Served):
+        return tool
+    if not isinstance(tool, Tool):
+        raise ConfigError(f"Expected a Tool, not {tool!r}. For a function, use service.tool(function).")
+    options = {name: getattr(tool, name) for name in _OPTIONS}
+    side = "input"
+    try:
+        options["input_schema"] = _arguments_schema(_read(tool.input_schema))
+        side = "output"
+        if tool.output_schema is not None:
+            options["output_schema"] = data_schema(_read(tool.output_schema))
+    except ValueError as error:
+        raise ConfigError(f"Tool {tool.name!r}: its {side} schema is not valid: {error}") from None
+    return Served(**options)
+
+
+def _read(schema: Json) -> JsonObject:
+    if not isinstance(schema, dict):
+        raise ConfigError("it must be a JSON Schema, as a dict")
+    normalised: JsonObject = normalise(to_plain(schema, max_bytes=16 * MIB, max_depth=200))
+    if normalised.get("type") not in ("object", "array"):
+        compile_schema(normalised)  # only a sound schema can be asked for its types
+    return normalised
+
+
+def _arguments_schema(schema: JsonObject) -> JsonObject:
+    if schema.get("type") == "object":
+        return schema
+    if "type" in schema and "object" not in Graph(schema).root.types:
+        raise ConfigError('arguments are an object, so it must have "type": "object"')
+    return schema

@@ -1,0 +1,206 @@
+"""GB/Z 185.7 as a tool service speaks it: tables 2 and 5 in; tables 1, 3, 4 and 6 out."""
+
+import time
+from collections.abc import Iterable
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from toolwire.core.call import Call, Request
+from toolwire.core.errors import Failure
+from toolwire.core.feed import Change
+from toolwire.core.result import Result
+from toolwire.core.tool import ToolInfo
+from toolwire.core.values import JsonObject, encode, shorten
+from toolwire.schema.params import summarise_parameters
+from toolwire.wire.message import check_nesting, malformed, read_message, read_timestamp
+from toolwire.wire.outcome import write_corrections, write_detail
+
+Identifier = Annotated[str, msgspec.Meta(max_length=512)]
+
+
+class _Item(msgspec.Struct, rename="camel"):
+    tool_id: Identifier
+    tool_version: Identifier | None = None
+    tool_input_param: Any = None
+    request_id: Identifier | None = None
+    idempotency_key: Identifier | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
+
+
+class _Message(msgspec.Struct, rename="camel"):
+    """Tables 2 and 5, and the envelope of `gbz185-sdk`."""
+
+    request_type: int | None = None
+    tool_request_list: list[str] | None = None
+    session_id: Identifier | int | None = None
+    timestamp: str | int | float | None = None
+    tool_invoke_list: list[_Item] | None = None
+    trace_id: Identifier | None = None
+    context: JsonObject | None = None
+    parallel: bool | None = None
+    operation: Any = None
+    payload: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+_decoder = msgspec.json.Decoder(_Message)
+
+
+class ListRequest(NamedTuple):
+    ids: list[str] | None
+    session_id: str
+    update: bool
+
+
+class UpdatesRequest(NamedTuple):
+    """The envelope's poll for table 4."""
+
+
+class InvokeRequest(NamedTuple):
+    request: Request
+    session_id: str | int | None
+    """As sent, to be echoed with its type."""
+    enveloped: bool
+
+
+def read_request(body: bytes, nesting: int) -> ListRequest | UpdatesRequest | InvokeRequest:
+    message = read_message(_decoder, body, nesting)
+    if message.tool_invoke_list is not None:
+        if message.request_type is not None:
+            raise malformed("A message has requestType (table 2) or toolInvokeList (table 5), not both.")
+        if message.session_id is None:
+            raise malformed("The required field sessionId is missing (table 5).")
+        return _invoke_request(message, body, nesting, enveloped=False)
+    if message.request_type is not None:
+        return _list_request(message)
+    if message.operation is None:
+        raise malformed("A required field is missing: requestType (table 2) or toolInvokeList (table 5).")
+    payload = bytes(message.payload)
+    inner = _Message() if payload == b"null" else read_message(_decoder, payload, nesting)
+    match message.operation:
+        case "tool.list":
+            return _list_request(inner)
+        case "tool.updates":
+            return UpdatesRequest()
+        case "tool.invoke" if inner.tool_invoke_list is not None:
+            return _invoke_request(inner, payload, nesting, enveloped=True)
+        case "tool.invoke":
+            raise malformed("The required field toolInvokeList is missing from the payload.")
+    named = shorten(repr(message.operation), 80) if isinstance(message.operation, str) else "not a string"
+    raise malformed(f"operation must be tool.list, tool.updates or tool.invoke, and is {named}.")
+
+
+def _list_request(message: _Message) -> ListRequest:
+    if message.request_type not in (None, 1, 2):
+        raise malformed("requestType must be 1 (list) or 2 (update).")
+    ids = None if message.request_type == 1 else message.tool_request_list
+    session_id = "" if message.session_id is None else str(message.session_id)
+    return ListRequest(ids, session_id, update=ids is not None or message.request_type == 2)
+
+
+def _invoke_request(message: _Message, body: bytes, nesting: int, *, enveloped: bool) -> InvokeRequest:
+    calls = [
+        Call(
+            item.tool_id,
+            {} if item.tool_input_param is None else item.tool_input_param,
+            item.tool_version or None,
+            item.timeout,
+            item.idempotency_key or None,
+            item.request_id,
+        )
+        for item in message.tool_invoke_list or ()
+    ]
+    check_nesting([message.context, *[call.arguments for call in calls]], body, nesting)
+    request = Request(
+        calls,
+        "" if message.session_id is None else str(message.session_id),
+        message.trace_id,
+        message.context or {},
+        bool(message.parallel),
+        read_timestamp(message.timestamp),
+    )
+    return InvokeRequest(request, message.session_id, enveloped)
+
+
+def _headline(tool: ToolInfo) -> JsonObject:
+    return {
+        "toolId": tool.id,
+        "toolName": tool.name,
+        "toolDescription": tool.description,
+        "toolVersion": tool.version,
+    }
+
+
+def write_descriptor(tool: ToolInfo) -> JsonObject:
+    """Table 1."""
+    descriptor = _headline(tool) | {
+        "toolInputParam": summarise_parameters(tool.input_schema),
+        "toolOutputParam": summarise_parameters(tool.output_schema),
+        "inputSchema": tool.input_schema,
+        "authority": tool.authority,
+        "effect": tool.effect,
+        "timeout": tool.timeout,
+    }
+    if tool.output_schema is not None:
+        descriptor["outputSchema"] = tool.output_schema
+    return descriptor
+
+
+def write_sync(asked: ListRequest, features: Iterable[str], descriptors: bytes) -> bytes:
+    """Table 3, around an array of descriptors that is already encoded."""
+    return encode(
+        {
+            "syncType": 2 if asked.update else 1,
+            "timestamp": int(time.time()),
+            "features": sorted(features),
+            "toolSyncList": msgspec.Raw(descriptors),
+        }
+    )
+
+
+def write_notice(changes: Iterable[Change]) -> bytes:
+    """Table 4."""
+    entries = [_headline(one.tool) | ({"removed": True} if one.removed else {}) for one in changes]
+    return encode({"syncType": 2, "timestamp": int(time.time()), "toolUpdateList": entries})
+
+
+def write_results(asked: InvokeRequest, results: list[Result]) -> bytes:
+    """Table 6."""
+    items = [write_result(result) for result in results]
+    if asked.enveloped:
+        for item, result in zip(items, results, strict=True):
+            item |= {"statusCode": item["code"], "ok": result.success}
+            item |= {} if result.success else {"error": result.message}
+    message = {"sessionId": asked.session_id, "timestamp": int(time.time()), "toolResultList": items}
+    if asked.session_id is None:
+        del message["sessionId"]
+    return encode(message)
+
+
+def write_result(result: Result) -> JsonObject:
+    item = {
+        "toolId": result.tool_id,
+        "toolVersion": result.version,
+        "code": 0,
+        "message": "success",
+        "toolOutputParam": result.data,
+        "requestId": result.request_id,
+        "costTime": result.cost_time,
+    }
+    if result.error is not None:
+        item |= {"code": result.code, "message": result.error.error_msg}
+        item["errorDetail"] = write_detail(result.error, camel=True)
+    elif type(result.data) is list:
+        item |= {"toolOutputParam": {"result": result.data}, "isArray": True}
+    if result.corrections:
+        item["corrections"] = write_corrections(result.corrections)
+    if result.content:
+        item["content"] = result.content
+    if result.replayed:
+        item["replayed"] = True
+    return item
+
+
+def write_refusal(refusal: Failure) -> bytes:
+    detail = write_detail(refusal.detail, camel=True)
+    return encode({"code": refusal.code, "message": refusal.detail.error_msg, "errorDetail": detail})

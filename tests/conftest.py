@@ -1,0 +1,28 @@
+from contextlib import AsyncExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import serving
+from toolwire import Access
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["in-process", "http"])
+async def connect(request):
+    """Opens an `Access` to a service, so that one suite runs over each way of reaching it."""
+    async with AsyncExitStack() as stack:
+
+        async def open_access(service, **options):
+            target = (
+                service
+                if request.param == "in-process"
+                else await stack.enter_async_context(serving(service))
+            )
+            return await stack.enter_async_context(Access(target, **options))
+
+        yield open_access

@@ -1,0 +1,195 @@
+"""Real servers, processes and sockets for the tests, all on loopback."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import aiohttp
+import pytest
+from aiohttp import web
+
+from toolwire import Service, Tool, create_app
+from toolwire.server.run import Server, listen, url_of
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+TOOLWIRE = [sys.executable, "-m", "toolwire"]
+
+
+def json_lines(name):
+    return [json.loads(line) for line in (DATA / name).read_text(encoding="utf-8").splitlines()]
+
+
+def shared(path):
+    """A public test set that is kept outside the repository."""
+    found = ROOT.parent / "shared" / "data" / path
+    if not found.exists():
+        pytest.skip(f"the public test set ../shared/data/{path} is absent")
+    return found
+
+
+def require(found, what):
+    """Skips where a component is missing, but fails in CI, which installs them all."""
+    if not found:
+        (pytest.fail if os.environ.get("TOOLWIRE_REQUIRE_ALL") else pytest.skip)(f"{what} is not installed")
+    return found
+
+
+def program(name):
+    return require(shutil.which(name), name)
+
+
+def exactly(value):
+    """Compares with types, so that True is not 1 and 6.0 is not 6."""
+    return json.dumps(value, sort_keys=True, ensure_ascii=False)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def echo_tool(name="echo", schema=None, **options):
+    async def echo(arguments, ctx):
+        return arguments
+
+    return Tool(name=name, input_schema=schema or {"type": "object"}, handler=echo, **options)
+
+
+def service_of(*tools, name="test", **options):
+    service = Service(name, **options)
+    for tool in tools:
+        service.add(tool)
+    return service
+
+
+@asynccontextmanager
+async def serving(service, port=0, **options):
+    """The service's URL, served on this event loop."""
+    server = Server(create_app(service, **options))
+    with listen("127.0.0.1", port) as listener:
+        url = url_of(listener)
+        task = asyncio.create_task(server.serve([listener]))
+        await eventually(lambda: server.started)
+        try:
+            yield url
+        finally:
+            server.stop()
+            await task
+
+
+@asynccontextmanager
+async def mock(handler, port=0):
+    """The URL of a server on which `handler` answers every request."""
+    runner = web.ServerRunner(web.Server(handler), shutdown_timeout=0.1)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", port).start()
+    try:
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: dict
+    body: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+
+async def http(url, body=None, *, key=None, headers=None, method=None):
+    """A GET, or a POST of bytes or of a JSON value."""
+    data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+    sent = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
+    async with (
+        aiohttp.ClientSession() as session,
+        session.request(
+            method or ("GET" if data is None else "POST"), url, data=data, headers=sent | (headers or {})
+        ) as response,
+    ):
+        return Answer(response.status, response.headers, await response.read())
+
+
+def item(tool, arguments=None, **fields):
+    return {"toolId": tool, "toolInputParam": {} if arguments is None else arguments, **fields}
+
+
+async def invoke(url, *items, key=None, **fields):
+    """The result items for a table 5 message."""
+    answer = await http(f"{url}/gbz185", {"sessionId": "s", "toolInvokeList": items, **fields}, key=key)
+    assert answer.status == 200, answer.body
+    return answer.json["toolResultList"]
+
+
+async def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while True:
+        outcome = condition()
+        if outcome := await outcome if asyncio.iscoroutine(outcome) else outcome:
+            return outcome
+        assert time.monotonic() < deadline, "the condition never held"
+        await asyncio.sleep(0.01)
+
+
+def write(path, source):
+    path.write_text(textwrap.dedent(source), encoding="utf-8")
+    return path
+
+
+def run(*arguments, **options):
+    """A finished `toolwire` command. No mistake of a user's may end in a traceback."""
+    command = [*TOOLWIRE, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=90, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+class Process:
+    """`toolwire serve` in a process of its own."""
+
+    def __init__(self, target, *arguments, port=0, **options):
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        command = [*TOOLWIRE, "serve", str(target), "--port", str(port), *map(str, arguments)]
+        self.popen = subprocess.Popen(command, stderr=self._log, stdout=self._log, **options)
+        deadline = time.monotonic() + 60
+        while not (found := re.search(r"^Serving .* at (http\S+)", self.log, re.MULTILINE)):
+            if self.popen.poll() is not None or time.monotonic() > deadline:
+                self.kill()
+                pytest.fail(f"the service did not start:\n{self.log}")
+            time.sleep(0.02)
+        self.url = found[1]
+
+    @property
+    def log(self):
+        return os.pread(self._log.fileno(), 1 << 24, 0).decode(errors="replace")
+
+    def kill(self):
+        self.popen.kill()
+        self.popen.wait()
+
+
+@contextmanager
+def served(target, *arguments, **options):
+    process = Process(target, *arguments, **options)
+    try:
+        yield process
+    finally:
+        process.popen.terminate()
+        try:
+            process.popen.wait(10)
+        finally:
+            process.kill()
