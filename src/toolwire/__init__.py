@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from toolwire.core.tool import ToolInfo as ToolInfo
     from toolwire.server.app import create_app as create_app
     from toolwire.service.service import Service as Service
+    from toolwire.wire.function_call import tool_from_meta as tool_from_meta
 
 _HOMES = {
     "Access": "client.access",
@@ -39,6 +40,7 @@ _HOMES = {
     "ToolError": "core.errors",
     "ToolInfo": "core.tool",
     "create_app": "server.app",
+    "tool_from_meta": "wire.function_call",
 }
 
 __all__ = list(_HOMES)

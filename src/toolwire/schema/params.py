@@ -1,5 +1,7 @@
 """Parameter summaries (`params_schema`, `toolInputParam`): written from a JSON Schema, and read into one."""
 
+from typing import Literal
+
 from toolwire.core.values import Json, JsonObject, to_text
 from toolwire.schema.normalise import TYPE_NAMES, normalise
 from toolwire.schema.shape import Graph, Shape, Variant
@@ -59,17 +61,25 @@ def _range(variant: Variant) -> JsonObject:
     return span
 
 
-def read_parameters(description: Json, *, output: bool = False) -> JsonObject:
+def read_parameters(description: Json, *, own: Literal["input", "output"] | None = None) -> JsonObject:
     """A normalised schema from a summary, a JSON Schema, bare type names or Annex A's prose.
 
-    Prose is passed on and never enforced. For `output`, a field with a bare type name is required.
+    Prose is passed on and never enforced, and another service's summary may be partial. A tool's `own` summary
+    is whole: undeclared arguments are refused, and an output field given by a bare type name is required.
     """
+    if isinstance(description, list):
+        if own == "output" and len(description) == 1:
+            return {"type": "array", "items": read_parameters(description[0], own=own)}
+        description = {one["name"]: one for one in description if isinstance(one, dict) and "name" in one}
     if isinstance(description, str) and description.strip().lower() in TYPE_NAMES:
-        description = {"type": description.strip()}
-    if not isinstance(description, dict) or not description:
-        return {"type": "object"}
-    schema: JsonObject = normalise(description if _is_schema(description) else _object(description, output))
-    return schema
+        schema: JsonObject = {"type": description.strip()}
+    elif isinstance(description, dict) and _is_schema(description):
+        schema = description
+    else:
+        schema = _object(description if isinstance(description, dict) else {}, own == "output")
+        schema |= {"additionalProperties": False} if own == "input" else {}
+    normalised: JsonObject = normalise(schema)
+    return normalised
 
 
 def _is_schema(description: JsonObject) -> bool:

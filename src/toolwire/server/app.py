@@ -27,7 +27,7 @@ from toolwire.server.lists import Lists
 from toolwire.server.stopping import Stopping
 from toolwire.server.updates import stream_updates
 from toolwire.service.service import Service
-from toolwire.wire import gbz_service
+from toolwire.wire import function_call, gbz_service
 
 
 class Exchange(NamedTuple):
@@ -59,9 +59,12 @@ class App:
         self._gate = gate
         self._departures: Departures | None = None
         self._descriptors = Lists(service, gbz_service.write_descriptor)
+        self._metas = Lists(service, function_call.write_meta)
         self._routes = {
             "/gbz185": _Route("POST", self._gbz),
             "/gbz185/updates": _Route("GET", self._updates),
+            "/function-call/tools": _Route("GET", self._function_tools, function_call.write_refusal),
+            "/function-call/invoke": _Route("POST", self._function_call, function_call.write_refusal),
             "/healthz": _Route("GET", self._health),
             "/readyz": _Route("GET", self._readiness),
         }
@@ -100,6 +103,18 @@ class App:
         else:  # the envelope has no cursor, so every tool is reported
             answer = gbz_service.write_notice(map(Change, self._service.listed(None)))
         await respond(send, answer)
+
+    async def _function_tools(self, exchange: Exchange) -> None:
+        await self._gate.admit(exchange.scope, exchange.headers)
+        await respond(exchange.send, self._metas.array(None))
+
+    async def _function_call(self, exchange: Exchange) -> None:
+        scope, headers, receive, send = exchange
+        limits = self._service.limits
+        await self._gate.admit(scope, headers)
+        body = await read_json_body(headers, receive, limits.body_bytes)
+        [result] = await self._invoke(function_call.read_request(body, limits.nesting), receive)
+        await respond(send, function_call.write_response(result))
 
     def _invoke(self, request: Request, receive: Receive) -> Awaitable[list[Result]]:
         loop = asyncio.get_running_loop()

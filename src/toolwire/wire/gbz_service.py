@@ -13,10 +13,8 @@ from toolwire.core.result import Result
 from toolwire.core.tool import ToolInfo
 from toolwire.core.values import JsonObject, encode, shorten
 from toolwire.schema.params import summarise_parameters
-from toolwire.wire.message import check_nesting, malformed, read_message, read_timestamp
+from toolwire.wire.message import Identifier, check_nesting, malformed, read_message, read_timestamp
 from toolwire.wire.outcome import write_corrections, write_detail
-
-Identifier = Annotated[str, msgspec.Meta(max_length=512)]
 
 
 class _Item(msgspec.Struct, rename="camel"):

@@ -1,7 +1,7 @@
 """What all dialects share in reading a body."""
 
 import datetime
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -9,6 +9,7 @@ from toolwire.core.errors import Failure, failure
 from toolwire.core.values import Json, TooLarge, check_depth, shorten, too_deep
 
 Message = TypeVar("Message")
+Identifier = Annotated[str, msgspec.Meta(max_length=512)]
 
 # As seconds this is the year 5138, and as milliseconds 1973.
 _MILLISECONDS_FROM = 10**11
