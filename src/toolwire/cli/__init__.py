@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import toolwire
-from toolwire.cli import call, demo, list_tools, serve, watch
+from toolwire.cli import call, demo, diff, lint, list_tools, serve, watch
 from toolwire.cli.output import say
 from toolwire.core.errors import CallError, ConfigError
 
@@ -16,6 +16,8 @@ app.command("demo")(demo.demo)
 app.command("list")(list_tools.list_tools)
 app.command("call")(call.call)
 app.command("watch")(watch.watch)
+app.command("lint")(lint.lint)
+app.command("diff")(diff.diff)
 
 
 @app.callback(invoke_without_command=True)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from toolwire.cli.lint import Ignore, refuse_errors
 from toolwire.cli.output import say
 
 
@@ -21,16 +22,26 @@ def serve(
         bool, typer.Option("--no-auth", help="Admit callers without a key from anywhere.")
     ] = False,
     allow_origin: Annotated[list[str] | None, typer.Option(help="A web origin that may call.")] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Refuse tools that have a lint error.")] = False,
+    ignore: Ignore = None,
 ) -> None:
     """Serve tools over HTTP."""
     from toolwire.config.python import PythonTarget
     from toolwire.config.reload import Mirror, reloading
     from toolwire.server.app import create_app
     from toolwire.server.run import Server, listen, url_of
+    from toolwire.service.service import Service
 
     sys.dont_write_bytecode |= reload
     source = PythonTarget(target)
-    service = source.load()
+
+    def load() -> Service:
+        loaded = source.load()
+        if strict:
+            refuse_errors(loaded.catalog.tools(), ignore or ())
+        return loaded
+
+    service = load()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("toolwire").setLevel(logging.INFO)
     server = Server(create_app(service, no_auth=no_auth, allowed_origins=allow_origin or ()))
@@ -39,9 +50,7 @@ def serve(
         if reload:
             mirror = Mirror(service)
             stack.enter_context(
-                reloading(
-                    source.folder, lambda path: path.suffix == ".py", lambda: mirror.show(source.load())
-                )
+                reloading(source.folder, lambda path: path.suffix == ".py", lambda: mirror.show(load()))
             )
         say(f"Serving {len(service.catalog.families())} tools of {service.name!r} at {url_of(listener)}")
         server.run([listener])

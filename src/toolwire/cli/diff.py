@@ -1,0 +1,41 @@
+"""`toolwire diff`"""
+
+import dataclasses
+from typing import Annotated
+
+import typer
+
+from toolwire.cli.output import say, show, show_json
+from toolwire.cli.targets import AsJson, Ca, Key, is_url
+
+Source = Annotated[str, typer.Argument(help="A service's URL, a .py file, module:name or an exported file.")]
+
+
+def diff(
+    old: Source,
+    new: Source,
+    key: Key = None,
+    old_key: Annotated[
+        str | None, typer.Option(envvar="TOOLWIRE_OLD_KEY", help="The key for OLD, when both are URLs.")
+    ] = None,
+    ca: Ca = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what changed. Exits with 1 on a breaking change under an unchanged version."""
+    from toolwire.cli.descriptions import load_descriptions
+    from toolwire.schema.diff import diff as find_changes
+
+    # A key goes to one service only.
+    before = load_descriptions(old, old_key if is_url(new) else old_key or key, ca)
+    changes = find_changes(before, load_descriptions(new, key, ca))
+    unannounced = dict.fromkeys(change.tool for change in changes if change.unannounced)
+    if as_json:
+        show_json([dataclasses.asdict(change) | {"unannounced": change.unannounced} for change in changes])
+    else:
+        for change in changes:
+            label = "breaking" if change.breaking else "compatible"
+            show(f"{label}: {change.tool}: {change.location}: {change.message}")
+        say(f"Changes: {len(changes)}. Breaking: {sum(change.breaking for change in changes)}.")
+    if unannounced:
+        say(f"Callers of {', '.join(unannounced)} break with no new version. Raise it, or undo the change.")
+        raise typer.Exit(1)

@@ -1,0 +1,213 @@
+"""Each rule's check, and the table that gives it an id, a severity and a fix."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+from toolwire.core.tool import ToolInfo
+from toolwire.schema.describe import preview
+from toolwire.schema.formats import ASSERTED
+from toolwire.schema.lint.choices import HAN, announced_choices, likely_choices
+from toolwire.schema.lint.positions import ABSENT, Position
+from toolwire.schema.shape import ALL_TYPES, Graph, Variant
+
+Severity: TypeAlias = Literal["error", "warning"]
+_Faults: TypeAlias = Iterator[tuple[str, str]]
+"""A location and a message for each."""
+
+_LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_USEFUL_WORDS = 4
+
+
+class Subject(NamedTuple):
+    tool: ToolInfo
+    positions: list[Position]
+    """The arguments as a whole, and then each place in them."""
+    spellings: dict[str, str]
+
+
+def folded(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def usual_spellings(names: Iterable[str]) -> dict[str, str]:
+    """The commonest spelling of each name; of equals, the first."""
+    return {folded(name): name for name, _ in reversed(Counter(names).most_common()) if folded(name)}
+
+
+def _legal_name(subject: Subject) -> _Faults:
+    if not _LEGAL_NAME.fullmatch(subject.tool.name):
+        yield "name", f"{subject.tool.name!r} is not a legal function name"
+
+
+def _says_nothing(tool: ToolInfo) -> bool:
+    return folded(tool.description) in ("", "todo", "tbd", folded(tool.name), folded(tool.id))
+
+
+def _tool_description(subject: Subject) -> _Faults:
+    if _says_nothing(subject.tool):
+        yield "description", "nothing says what the tool does"
+
+
+def _short_description(subject: Subject) -> _Faults:
+    text = subject.tool.description
+    # Chinese has no spaces, and about two characters to a word.
+    words = len(re.findall(rf"[{HAN}]{{1,2}}|[^\W{HAN}]+", text))
+    if words < _USEFUL_WORDS and not _says_nothing(subject.tool):
+        yield "description", f"{text!r} is too short to choose the tool by"
+
+
+def _output_schema(subject: Subject) -> _Faults:
+    if subject.tool.output_schema is None:
+        yield "output", "the tool has no output schema"
+    elif any(map(_is_shapeless, Graph(subject.tool.output_schema).root.variants)):
+        yield "output", "the output schema names no fields"
+
+
+def _is_shapeless(variant: Variant) -> bool:
+    if "object" not in variant.types or variant.properties or variant.get("maxProperties") == 0:
+        return False
+    return variant.member("").types == ALL_TYPES
+
+
+def _one_spelling(subject: Subject) -> _Faults:
+    for position in subject.positions:
+        if (usual := subject.spellings.get(folded(position.name), position.name)) != position.name:
+            yield position.location, f"{position.name!r} is spelt {usual!r} elsewhere"
+
+
+def _undeclared_required(subject: Subject) -> _Faults:
+    for position in subject.positions:
+        for variant in position.variants:
+            for name in variant.required:
+                if variant.forbids(name) or (variant.properties and not variant.member(name).pointers):
+                    yield f"{position.location}.{name}", "it is required, but not declared"
+
+
+def _each(check: Callable[[Position], str | None]) -> Callable[[Subject], _Faults]:
+    def check_all(subject: Subject) -> _Faults:
+        return ((one.location, message) for one in subject.positions[1:] if (message := check(one)))
+
+    return check_all
+
+
+def _parameter_description(position: Position) -> str | None:
+    explains_itself = all(len(variant.choices or ()) == 1 for variant in position.variants)
+    if position.owner and not explains_itself and folded(position.description) in ("", folded(position.name)):
+        return "nothing says what it means"
+    return None
+
+
+def _one_type(position: Position) -> str | None:
+    types = position.shape.types
+    if types == ALL_TYPES:
+        return "it has no type"
+    names = sorted(types - {"null", "integer"} if "number" in types else types - {"null"})
+    return f"it has several types: {', '.join(names)}" if len(names) > 1 else None
+
+
+def _explicit_required(position: Position) -> str | None:
+    if position.optional and re.match(r"\W*(required\W*($|[.:)\]])|必填|必传)", position.description, re.I):
+        return "its description calls it required, but its schema does not"
+    if position.lacks_default and position.owner and position.owner.get("required") is None:
+        return "nothing says whether it is required"
+    return None
+
+
+def _number_range(position: Position) -> str | None:
+    missing = [
+        end.lower()
+        for end in ("Minimum", "Maximum")
+        if any(
+            variant.types <= {"integer", "number", "null"}
+            and variant.choices is None
+            and variant.get(end.lower(), variant.get(f"exclusive{end}")) is None
+            for variant in position.variants
+        )
+    ]
+    return f"it has no {' or '.join(missing)}" if missing else None
+
+
+def _optional_default(position: Position) -> str | None:
+    return "it is optional, but has no default" if position.lacks_default and position.variants else None
+
+
+def _invalid_default(position: Position) -> str | None:
+    default = position.shape.annotation("default", ABSENT)
+    if default is ABSENT or position.shape.accepts(default):
+        return None
+    return f"its default, {preview(default)}, breaks its own schema and is never filled in"
+
+
+def _without_enum(position: Position, choices: list[str]) -> str | None:
+    numeric = all(re.fullmatch(r"[0-9.]+", choice) for choice in choices)
+    kinds = {"string", "integer"} if numeric else {"string"}
+    if choices and any(
+        variant.types & kinds
+        and variant.choices is None
+        and not variant.get("pattern")
+        and variant.get("format") not in ASSERTED
+        for variant in position.variants
+    ):
+        return f"its description lists choices ({', '.join(choices)}), but it has no enum"
+    return None
+
+
+def _missing_enum(position: Position) -> str | None:
+    return _without_enum(position, announced_choices(position.description))
+
+
+def _likely_enum(position: Position) -> str | None:
+    return _without_enum(position, likely_choices(position.description))
+
+
+class Rule(NamedTuple):
+    id: str
+    severity: Severity
+    check: Callable[[Subject], _Faults]
+    fix: str
+
+
+_ADD_ENUM = "List them in enum (in Python: Literal[...] or an Enum)"
+
+RULES = (
+    Rule(
+        "legal-name", "error", _legal_name, "Use up to 64 ASCII letters, digits, _ or -, with a letter first."
+    ),
+    Rule("tool-description", "error", _tool_description, "Say what it does, when to use it, and its limits."),
+    Rule("short-description", "warning", _short_description, "Add when to use it, and what it cannot do."),
+    Rule(
+        "parameter-description",
+        "warning",
+        _each(_parameter_description),
+        "Describe its meaning and its values (in Python: under Args: in the docstring).",
+    ),
+    Rule("one-type", "error", _each(_one_type), "Give it one type, or make it one parameter for each type."),
+    Rule(
+        "explicit-required", "warning", _each(_explicit_required), "Mark it required, or give it a default."
+    ),
+    Rule("undeclared-required", "error", _undeclared_required, "Declare it, or take it out of required."),
+    Rule(
+        "number-range",
+        "warning",
+        _each(_number_range),
+        "Give it a minimum and a maximum (in Python: Field(ge=..., le=...)).",
+    ),
+    Rule("optional-default", "warning", _each(_optional_default), "Give it a default, or make it required."),
+    Rule(
+        "invalid-default",
+        "warning",
+        _each(_invalid_default),
+        "Change the default, or let the schema allow it.",
+    ),
+    Rule("missing-enum", "error", _each(_missing_enum), f"{_ADD_ENUM}."),
+    Rule("likely-enum", "warning", _each(_likely_enum), f"{_ADD_ENUM}, or say that they are examples."),
+    Rule("one-spelling", "warning", _one_spelling, "Spell the name the same way in every tool."),
+    Rule(
+        "output-schema",
+        "warning",
+        _output_schema,
+        "Declare the fields of the output (in Python: return a dataclass, a TypedDict or a model).",
+    ),
+)
