@@ -4,13 +4,14 @@ import argparse
 import sys
 from collections.abc import Callable
 
-from benchmarks import calls, updates
+from benchmarks import bfcl_calls, calls, updates
 from benchmarks.harness import BenchmarkError, Options
 from benchmarks.report import print_environment
 
 MEASURES: dict[str, Callable[[Options], None]] = {
     "calls": calls.run,
     "updates": updates.run,
+    "bfcl": bfcl_calls.run,
 }
 
 
