@@ -131,3 +131,27 @@ async def test_something_else_at_the_url_is_not_an_empty_list():
         with pytest.raises(CallError, match=r"not a GB/Z 185\.7 message"):
             await access.list_tools()
         assert (await access.call("any")).error.executed == "no"
+
+
+async def test_access_checks_both_ways_for_a_service_that_does_not():
+    tool = {
+        "toolId": "t",
+        "toolInputParam": {"n": {"type": "integer", "required": True}},
+        "outputSchema": {"type": "array", "items": {"type": "integer", "maximum": 5}},
+    }
+    received = []
+
+    async def service(request):
+        message = await request.json() if request.method == "POST" else {}
+        if "toolInvokeList" not in message:
+            return web.json_response({"toolSyncList": [tool]})
+        received.extend(one["toolInputParam"] for one in message["toolInvokeList"])
+        items = [{"toolId": "t", "code": 0, "toolOutputParam": {"result": [one["n"]]}} for one in received]
+        return web.json_response({"toolResultList": items})
+
+    async with mock(service) as url, Access(url) as access:
+        mended, refused, withheld = await access.batch([Call("t", {"n": n}) for n in ("５", "many", 6)])
+    assert received == [{"n": 5}, {"n": 6}]
+    assert (mended.data, mended.corrections[0].rule) == ([5], "text_to_number")
+    assert (refused.error.error_field, refused.error.executed) == ("n", "no")
+    assert (withheld.error.reason, withheld.data) == ("invalid_output", {})

@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import Callable, Sequence
 
+from toolwire.client.checks import Checks
 from toolwire.core.errors import Failure, failure
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import Toolset
@@ -29,6 +30,7 @@ class Link:
         self.fault: Failure | None = None
         """Why the latest sync failed."""
         self.tried = asyncio.Event()
+        self._checks: dict[str, Checks] = {}
         self._session_id = session_id
         self._on_change = on_change
         self._syncing = asyncio.Lock()
@@ -63,6 +65,11 @@ class Link:
             if ids is None:
                 self._last_full_sync = began
             self.tried.set()
+
+    def checks(self, tool: ToolInfo, max_depth: int) -> Checks:
+        if tool.id not in self._checks or self._checks[tool.id].tool != tool:
+            self._checks[tool.id] = Checks(tool, max_depth)
+        return self._checks[tool.id]
 
     def _note(self, fault: Failure) -> None:
         if self.fault is None:

@@ -52,8 +52,8 @@ class Session:
         found = [await self._resolve(call) for call in request.calls]
         entries = [entry for entry in found if isinstance(entry, Entry)]
         if entries and len(entries) == len(found) and all(one.link is entries[0].link for one in entries):
-            return await deliver(request, entries)
-        return await _across_services(request, found)
+            return await deliver(request, entries, self._limits.nesting)
+        return await _across_services(request, found, self._limits.nesting)
 
     async def _resolve(self, call: Call) -> Entry | Failure:
         if call.timeout is not None and not call.timeout > 0:
@@ -68,7 +68,7 @@ class Session:
             return refusal
 
 
-async def _across_services(request: Request, found: list[Entry | Failure]) -> list[Result]:
+async def _across_services(request: Request, found: list[Entry | Failure], max_depth: int) -> list[Result]:
     """No one service sees the whole batch, so its order is kept here."""
     entry_of = {id(call): entry for call, entry in zip(request.calls, found, strict=True)}
 
@@ -76,7 +76,7 @@ async def _across_services(request: Request, found: list[Entry | Failure]) -> li
         entry = refusal or entry_of[id(call)]
         if isinstance(entry, Failure):
             return entry.result(call.tool, call.request_id)
-        return (await deliver(request.of(call), [entry]))[0]
+        return (await deliver(request.of(call), [entry], max_depth))[0]
 
     def is_read(call: Call) -> bool:
         entry = entry_of[id(call)]

@@ -42,6 +42,12 @@ class Tool(ToolInfo):
     """A description, and the `async (arguments, ctx) -> data` that does the work."""
 
     handler: Handler
+    repair: bool | None = None
+    """Whether a model's slips are mended. By default, as the service says."""
+    fill_defaults: bool = True
+    """Off where a backend applies its own."""
+    null_is_absent: bool = True
+    """Off where null would mean "clear this field", as in a PATCH."""
 
     def __post_init__(self) -> None:
         ToolInfo.__post_init__(self)

@@ -11,6 +11,9 @@ Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 FieldPath: TypeAlias = tuple[str | int, ...]
 
+MAX_EXACT_FLOAT = 2**53
+"""From here on, one float stands for several integers."""
+
 
 class NotJson(ValueError):
     """A Python value has no faithful JSON form."""

@@ -1,12 +1,16 @@
 """The two layers of validation for one tool, compiled once."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.result import Correction, Problem
 from toolwire.core.tool import ToolInfo
-from toolwire.core.values import Json, JsonObject, decode
+from toolwire.core.values import Json, JsonObject, TooLarge, check_depth, show_path
+from toolwire.schema import budget
+from toolwire.schema.completion import Completer, InexactInteger
 from toolwire.schema.output import as_data
+from toolwire.schema.patterns import may_backtrack
 from toolwire.schema.problems import find_problems, summarise
 from toolwire.schema.shape import Graph, compile_schema
 
@@ -14,28 +18,40 @@ from toolwire.schema.shape import Graph, compile_schema
 class Checker:
     """Takes a tool whose schemas are normalised. A valid value costs one call of the validator."""
 
-    def __init__(self, tool: ToolInfo) -> None:
+    def __init__(
+        self,
+        tool: ToolInfo,
+        *,
+        max_depth: int,
+        repair: bool = True,
+        fill_defaults: bool = True,
+        null_is_absent: bool = True,
+    ) -> None:
         self._tool = tool
-        side = "input"
-        try:
-            self._input_is_valid = compile_schema(tool.input_schema)
-            side = "output"
-            self._output_is_valid = compile_schema(tool.output_schema) if tool.output_schema else None
-        except ConfigError as error:
-            raise ConfigError(f"Tool {tool.name!r}: its {side} schema is not valid: {error}") from None
+        self._max_depth = max_depth
+        self._repair = repair
+        self._fill_defaults = fill_defaults
+        self._null_is_absent = null_is_absent
+        self._input_is_valid = self._compile("input", tool.input_schema)
+        self._output_is_valid = self._compile("output", tool.output_schema) if tool.output_schema else None
 
     def check_input(self, arguments: Json) -> tuple[JsonObject, list[Correction]]:
         """The arguments for the tool, and the repairs made. Raises `Failure`."""
-        if isinstance(arguments, str):
-            try:
-                arguments = decode(arguments)
-            except (ValueError, RecursionError):
-                raise self.refusal([Problem("", "the arguments are not valid JSON")]) from None
-        if not isinstance(arguments, dict):
-            raise self.refusal([Problem("", "the arguments must be a JSON object")])
-        if not self._input_is_valid(arguments):
-            raise self.refusal(find_problems(arguments, self._input.root))
-        return arguments, []
+        corrections: list[Correction] = []
+        try:
+            if type(arguments) is not dict or not self._input_is_valid(arguments):
+                with budget.bounded():
+                    arguments, corrections = self._mended(arguments)
+            if not self._completer.is_idle(arguments):
+                arguments = self._completed(arguments)
+        except TooLarge as error:
+            raise failure("too_large", f"The arguments' {error}.") from None
+        except budget.Exhausted:
+            message = (
+                f"Checking the arguments for {self._tool.name} passed the limit of {budget.SECONDS:g} s."
+            )
+            raise failure("too_large", f"{message} Send less, and exactly as the schema asks.") from None
+        return arguments, corrections
 
     def check_output(self, value: Json) -> Json:
         """The `data` for a plain value that the tool returned. Raises `Failure`."""
@@ -44,20 +60,80 @@ class Checker:
             return data
         if data is not value and value is not None and not self._admits_scalars:
             data = value  # wrapped, a scalar would pass for the object that was promised
-        if self._output_is_valid(data):
-            return as_data(data)
-        # The output is withheld, so the message must not quote it.
-        problems = find_problems(data, self._output.root, show_values=False)
+        try:
+            if self._output_is_valid(data):
+                return as_data(data)
+            with budget.bounded():
+                # The output is withheld, so the message must not quote it.
+                problems = find_problems(data, self._output.root, show_values=False)
+        except budget.Exhausted:
+            problems = [Problem("", f"checking it passed the limit of {budget.SECONDS:g} s")]
         message = f"The output of {self._tool.name} does not fit its schema: {summarise(problems)}"
         raise failure("invalid_output", message, field=problems[0].field, problems=problems)
 
-    def refusal(self, problems: list[Problem]) -> Failure:
+    def _mended(self, sent: Json) -> tuple[JsonObject, list[Correction]]:
+        # Loading the rules takes longer than all else that a tool's author imports.
+        from toolwire.schema.repair.mender import Mended, Mender
+        from toolwire.schema.repair.text import Unreadable, read_strictly
+
+        root = self._input.root
+        try:
+            if self._repair:
+                value, fixes = Mender(self._tool.name, self._max_depth, self._null_is_absent).arguments(
+                    sent, root
+                )
+            else:
+                value, fixes = Mended(read_strictly(sent, self._max_depth) if isinstance(sent, str) else sent)
+        except Unreadable as error:
+            raise self._refusal([Problem("", f"the arguments are not valid JSON: {error}")]) from None
+        if not isinstance(value, dict):
+            raise self._refusal([Problem("", "the arguments must be a JSON object")])
+        check_depth((value,), self._max_depth)
+        if not root.accepts(value):
+            raise self._refusal(find_problems(value, root))
+        budget.remaining()
+        return value, [Correction(show_path(fix.path), fix.before, fix.after, fix.rule) for fix in fixes]
+
+    def _completed(self, arguments: JsonObject) -> JsonObject:
+        try:
+            with budget.bounded():
+                completed = self._completer.complete(arguments)
+                if completed is arguments or self._input.root.accepts(completed):
+                    return completed
+                # Each default fits its own schema, but together they break a rule of the whole.
+                return Completer(self._input.root, fill_defaults=False).complete(arguments)
+        except InexactInteger as error:
+            advice = "is too large to be exact with a decimal point or an exponent: send all its digits"
+            raise self._refusal([Problem(show_path(tuple(error.path)), advice)]) from None
+
+    def _refusal(self, problems: list[Problem]) -> Failure:
         message = f"Invalid arguments for {self._tool.name}: {summarise(problems)}"
         return failure("invalid_arguments", message, field=problems[0].field, problems=problems)
+
+    def _compile(self, side: str, schema: JsonObject) -> Callable[[Json], bool]:
+        try:
+            is_valid = compile_schema(schema)
+            if not may_backtrack(schema):
+                return is_valid
+            is_valid = compile_schema(schema, timed=True)
+        except ConfigError as error:
+            raise ConfigError(f"Tool {self._tool.name!r}: its {side} schema is not valid: {error}") from None
+
+        def within_budget(value: Json) -> bool:
+            with budget.bounded():
+                verdict = is_valid(value)
+                budget.remaining()
+                return verdict
+
+        return within_budget
 
     @cached_property
     def _input(self) -> Graph:
         return Graph(self._tool.input_schema)
+
+    @cached_property
+    def _completer(self) -> Completer:
+        return Completer(self._input.root, fill_defaults=self._fill_defaults)
 
     @cached_property
     def _output(self) -> Graph:

@@ -3,6 +3,7 @@
 import re
 
 from toolwire.core.values import Json, JsonObject
+from toolwire.schema.patterns import PIECE
 from toolwire.schema.structure import map_subschemas
 
 _TYPES = {
@@ -23,8 +24,6 @@ _KEPT_BESIDE_REF = frozenset(
 )
 _MAY_REFUSE_NULL = ("$ref", "allOf", "anyOf", "oneOf", "const", "not")
 _STAYS_OUTSIDE = ("title", "description", "default", "$defs", "definitions", "writeOnly", "readOnly")
-# One escape, or one whole character class.
-_PATTERN_PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]", re.DOTALL)
 _CLASS_PIECE = re.compile(r"(\\[wdsWDS])-|-(?=\\[wdsWDS])|\\.", re.DOTALL)
 
 
@@ -135,7 +134,7 @@ def _patterns(node: JsonObject) -> None:
         return {r"\A": "^", r"\Z": "$", r"\z": "$"}.get(match[0], match[0])
 
     if isinstance(node.get("pattern"), str):
-        node["pattern"] = _PATTERN_PIECE.sub(piece, node["pattern"])
+        node["pattern"] = PIECE.sub(piece, node["pattern"])
 
 
 def _nullable(node: JsonObject) -> JsonObject:

@@ -14,6 +14,12 @@ def as_data(value: Json) -> Json:
     return {} if value is None else {"result": value}
 
 
+def unwrap_array(data: Json, schema: JsonObject) -> Json:
+    """An array travels as `{"result": [...]}` where a dialect wants an object."""
+    is_wrapped = schema.get("type") == "array" and isinstance(data, dict) and data.keys() == {"result"}
+    return data["result"] if is_wrapped and isinstance(data["result"], list) else data
+
+
 def data_schema(schema: JsonObject) -> JsonObject:
     """The schema of `as_data(value)`, for values that fit `schema`."""
     if schema.get("type") in ("object", "array"):

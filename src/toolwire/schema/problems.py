@@ -6,6 +6,7 @@ from itertools import islice
 from toolwire.core.errors import suggest
 from toolwire.core.result import Problem
 from toolwire.core.values import FieldPath, Json, JsonObject, shorten, show_path
+from toolwire.schema import budget
 from toolwire.schema.describe import describe, preview
 from toolwire.schema.shape import Shape, Variant, type_of
 
@@ -36,6 +37,7 @@ class _Search:
         self._known: dict[tuple[int, Shape], list[_Fault]] = {}
 
     def faults(self, value: Json, shape: Shape) -> list[_Fault]:
+        budget.remaining()
         key = (id(value), shape)
         if key not in self._known:
             inner = self._inner_faults(value, shape) if len(self._known) < _MAX_STEPS else []

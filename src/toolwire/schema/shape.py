@@ -15,6 +15,7 @@ import jsonschema_rs
 from toolwire.core.errors import ConfigError
 from toolwire.core.values import Json, JsonObject, follow_pointer
 from toolwire.schema.formats import FORMATS
+from toolwire.schema.patterns import TimedPattern, may_backtrack
 from toolwire.schema.structure import escape, local_pointer, walk
 
 ALL_TYPES = frozenset({"string", "integer", "number", "boolean", "array", "object", "null"})
@@ -29,9 +30,11 @@ def type_of(value: Json) -> str:
     return _TYPE_OF.get(type(value), "null")
 
 
-def compile_schema(schema: Json, **options: Any) -> Callable[[Json], bool]:
+def compile_schema(schema: Json, *, timed: bool = False, **options: Any) -> Callable[[Json], bool]:
     """The validity test of a normalised schema. It never reads a file or the network."""
     options.setdefault("validate_formats", True)
+    if timed:
+        options["keywords"] = {"pattern": TimedPattern}
     try:
         return jsonschema_rs.Draft202012Validator(
             schema, formats=FORMATS, offline=True, pattern_options=_PATTERNS, **options
@@ -67,6 +70,7 @@ class Graph:
         if pointer not in self._tests:
             self._tests[pointer] = compile_schema(
                 {"$ref": f"{_BASE}#{quote(pointer)}"},
+                timed=self._timed,
                 registry=self._registry,
                 validate_formats=self._assert_formats,
             )
@@ -97,6 +101,10 @@ class Graph:
         ]
         names = [name for name, _ in found]
         return {name if names.count(name) == 1 else f" {pointer}": pointer for name, pointer in found}
+
+    @cached_property
+    def _timed(self) -> bool:
+        return may_backtrack(self.schema)
 
     @cached_property
     def _registry(self) -> jsonschema_rs.Registry:
@@ -219,6 +227,19 @@ class Variant:
         return self.graph.shape(found or self._having("unevaluatedProperties"))
 
     def item(self, index: int) -> Shape:
+        return self.items[min(index, len(self.items) - 1)]
+
+    @cached_property
+    def items(self) -> list[Shape]:
+        """One for each position of a tuple, and a last one for all the rest."""
+        positions = max((len(node.get("prefixItems", ())) for node in self.nodes), default=0)
+        return [self._item(index) for index in range(positions + 1)]
+
+    @cached_property
+    def is_conditional(self) -> bool:
+        return any("if" in node or "dependentSchemas" in node for node in self.nodes)
+
+    def _item(self, index: int) -> Shape:
         found = []
         for pointer, node in zip(self.pointers, self.nodes, strict=True):
             if index < len(node.get("prefixItems", ())):

@@ -61,8 +61,9 @@ def embed(schema: JsonObject, pointer: str) -> JsonObject:
         if not isinstance(node, dict):
             return node
         moved = map_subschemas(node, move)
-        if local_pointer(node.get("$ref")) is not None:
-            moved["$ref"] = f"#{pointer}{node['$ref'][1:]}"
+        for keyword in ("$ref", "$dynamicRef"):
+            if local_pointer(node.get(keyword)) is not None:
+                moved[keyword] = f"#{pointer}{node[keyword][1:]}"
         return moved
 
     return {keyword: value for keyword, value in move(schema).items() if keyword != "$id"}

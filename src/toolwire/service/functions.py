@@ -32,6 +32,7 @@ def function_tool(function: Callable[..., Any], threads: int, **options: Any) ->
         input_schema=signature.input_schema,
         output_schema=signature.output_schema or None,
         handler=_handler(function, signature, name, threads),
+        fill_defaults=False,  # Python does, with the very objects that the author wrote
         **options,
     )
 

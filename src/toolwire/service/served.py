@@ -1,6 +1,6 @@
 """A tool as a service holds it: schemas normalised, validators compiled."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import InitVar, dataclass, field, fields
 
 from toolwire.core.errors import ConfigError
 from toolwire.core.limits import MIB
@@ -16,22 +16,30 @@ _OPTIONS = [option.name for option in fields(Tool)]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Served(Tool):
+    max_depth: InitVar[int]
     checker: Checker = field(init=False, repr=False, compare=False)
     encoded: dict[str, bytes] = field(init=False, repr=False, compare=False, default_factory=dict)
     """Its description in each dialect that has asked for it."""
 
-    def __post_init__(self) -> None:
-        Tool.__post_init__(self)
-        object.__setattr__(self, "checker", Checker(self))
+    def __post_init__(self, max_depth: int) -> None:
+        checker = Checker(
+            self,
+            max_depth=max_depth,
+            repair=bool(self.repair),
+            fill_defaults=self.fill_defaults,
+            null_is_absent=self.null_is_absent,
+        )
+        object.__setattr__(self, "checker", checker)
 
 
-def prepare(tool: Tool) -> Served:
+def prepare(tool: Tool, *, repair: bool, max_depth: int) -> Served:
     """Raises `ConfigError` for a schema that cannot work, so that no call has to find out."""
     if isinstance(tool, Served):
         return tool
     if not isinstance(tool, Tool):
         raise ConfigError(f"Expected a Tool, not {tool!r}. For a function, use service.tool(function).")
     options = {name: getattr(tool, name) for name in _OPTIONS}
+    options["repair"] = repair if tool.repair is None else tool.repair
     side = "input"
     try:
         options["input_schema"] = _arguments_schema(_read(tool.input_schema))
@@ -40,7 +48,7 @@ def prepare(tool: Tool) -> Served:
             options["output_schema"] = data_schema(_read(tool.output_schema))
     except ValueError as error:
         raise ConfigError(f"Tool {tool.name!r}: its {side} schema is not valid: {error}") from None
-    return Served(**options)
+    return Served(max_depth=max_depth, **options)
 
 
 def _read(schema: Json) -> JsonObject:

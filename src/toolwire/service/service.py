@@ -30,6 +30,7 @@ class ToolOptions(TypedDict, total=False):
     authority: str
     effect: Effect
     timeout: float
+    repair: bool
 
 
 class Service:
@@ -37,8 +38,9 @@ class Service:
 
     features = frozenset({VALIDATION})
 
-    def __init__(self, name: str = "toolwire", *, limits: Limits | None = None) -> None:
+    def __init__(self, name: str = "toolwire", *, repair: bool = True, limits: Limits | None = None) -> None:
         self.name = name
+        self._repair = repair
         self.limits = limits or Limits()
         self.catalog: Catalog[Served] = Catalog()
         self.pipeline = Pipeline(self.catalog, self.limits)
@@ -85,7 +87,8 @@ class Service:
 
     def replace(self, old: Iterable[Tool], new: Iterable[Tool]) -> None:
         """Swap one set of tools for another in one step, or raise `ConfigError` and change nothing."""
-        self.catalog.update(add=[prepare(tool) for tool in new], remove=old)
+        prepared = [prepare(tool, repair=self._repair, max_depth=self.limits.nesting) for tool in new]
+        self.catalog.update(add=prepared, remove=old)
 
     @contextmanager
     def feed(self) -> Iterator[Feed]:

@@ -16,6 +16,7 @@ from toolwire.wire.outcome import read_corrections, read_detail
 
 ROUTE = "/gbz185"
 UPDATES = "/updates"
+SUCCESS_FIELDS = {"code": 0, "message": "success"}
 
 _ITEM_FIELDS = frozenset(
     {"toolId", "toolVersion", "code", "message", "statusCode", "ok", "error", "errorDetail"}

@@ -1,0 +1,81 @@
+"""What else a string, a number or a boolean could have meant."""
+
+import math
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+
+from toolwire.core.values import MAX_EXACT_FLOAT, Json, to_text
+from toolwire.schema.formats import ASSERTED
+from toolwire.schema.repair.characters import to_ascii, trim
+from toolwire.schema.repair.dates import READERS
+from toolwire.schema.shape import Variant
+
+NULL_WORDS = ("null", "None")
+
+# One leading zero pads a month or an hour. More of them mark an identifier, which a number would lose.
+_NUMBER = re.compile(r"[+-]?(?:(?:[1-9][0-9]*|0?[0-9])(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_LONGEST_NUMBER = 400
+_UUID = re.compile(r"(\w{8})(\w{4})(\w{4})(\w{4})(\w{12})", re.ASCII)
+
+Reading = tuple[Json, str]
+"""A value, and the rule that gives it."""
+
+
+def scalar_readings(value: Json, variant: Variant) -> Iterator[Reading]:
+    """Candidates only: the validator has the last word on each."""
+    if isinstance(value, str):
+        yield from _from_text(value, variant)
+    elif type(value) is int and "string" in variant.types and variant.get("format") not in READERS:
+        yield to_text(value), "integer_to_text"
+    elif type(value) is bool:
+        yield from _choices(to_text(value), variant)
+
+
+def _from_text(text: str, variant: Variant) -> Iterator[Reading]:
+    trimmed = trim(text)
+    plain = to_ascii(trimmed)
+    if "integer" in variant.types and (number := _number(plain, "number" in variant.types)) is not None:
+        yield number, "text_to_number"
+    if "boolean" in variant.types and plain.lower() in ("true", "false"):
+        yield plain.lower() == "true", "text_to_boolean"
+    if "null" in variant.types and plain in NULL_WORDS:
+        yield None, "text_to_null"
+    format_name = variant.get("format")
+    is_free = variant.choices is None and format_name not in ASSERTED and variant.get("pattern") is None
+    if "string" not in variant.types or is_free or not trimmed:
+        return
+    if variant.accepts(trimmed):
+        yield trimmed, "surrounding_space"
+    elif format_name in ("uri", "url", "uri-reference"):  # past its scheme, each character of a URL counts
+        yield re.sub(r"^([A-Za-z]+)：//", r"\1://", trimmed), "full_width"
+    elif variant.accepts(plain):
+        yield plain, "full_width"
+    elif format_name in READERS:
+        if (spelled := READERS[format_name](plain)) is not None:
+            yield spelled, "date_time_spelling"
+    elif format_name == "phone":
+        yield re.sub(r"(?<=[0-9])[ -]+(?=[0-9])", "", plain), "digit_groups"
+    elif format_name == "uuid" and (groups := _UUID.fullmatch(plain)):
+        yield "-".join(groups.groups()), "digit_groups"
+    else:
+        yield from _choices(plain, variant)
+
+
+def _choices(text: str, variant: Variant) -> Iterator[Reading]:
+    for choice in variant.choices or ():
+        if isinstance(choice, str) and to_ascii(choice).lower() == text.lower():
+            yield choice, "full_width" if to_ascii(choice) == text else "enum_case"
+
+
+def _number(text: str, fractions: bool) -> int | float | None:
+    if len(text) > _LONGEST_NUMBER or not _NUMBER.fullmatch(text):
+        return None
+    if text.lstrip("+-").isdigit():
+        return int(text)
+    number = float(text)
+    if not math.isfinite(number) or Decimal(repr(number)) != Decimal(text):  # a digit would be lost
+        return None
+    if fractions:
+        return number
+    return int(number) if number.is_integer() and abs(number) < MAX_EXACT_FLOAT else None

@@ -1,0 +1,196 @@
+"""A model's raw text as JSON. Slips of spelling are read through; missing or surplus content never is."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from typing import NoReturn
+
+from toolwire.core.values import Json, JsonObject, TooLarge, canonical, check_depth, encode, shorten, too_deep
+from toolwire.schema import budget
+from toolwire.schema.repair.characters import to_ascii, trim
+
+_FENCE = re.compile(r"(`{3,}|~{3,})[ \t]*[A-Za-z0-9_]*|`")
+_SPACE = re.compile(r"[ \t\r\n]*")
+_FILLERS = {
+    "stray_escape": re.compile(r"(?:\\[nrt])+"),
+    "comment": re.compile(r"(?://|#)[^\n]*|/\*.*?\*/", re.DOTALL),
+    "full_width": re.compile(r"[\u3000\xa0]+"),
+}
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
+_WORD = re.compile(r"[^\W\d][\w$-]*")
+_CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
+# A curly string that holds another quotation mark could end in more than one place.
+_STRINGS = {
+    '"': re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.DOTALL),
+    "'": re.compile(r"'((?:[^'\\]++|\\.)*+)'", re.DOTALL),
+    "“": re.compile(r'“((?:[^“”"\\]++|\\.)*+)”', re.DOTALL),
+    "‘": re.compile(r"‘((?:[^‘’'\\]++|\\.)*+)’", re.DOTALL),
+}
+_REQUOTED = {'"': '\\"', "\\'": "'"}
+_CLOSERS = re.compile(r"(?:[}\]\s]|\\[nrt])*")
+_MORE_JSON = re.compile(r"""^\s*[,:，："']|[{}｛｝\[\]]|["'”]\s*[:：]""")
+
+
+class Unreadable(ValueError):
+    """Text has no reading as JSON, or more than one."""
+
+
+def read_strictly(text: str, max_depth: int) -> Json:
+    try:
+        value = json.loads(text, object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+    except RecursionError:
+        raise too_deep(max_depth) from None
+    except ValueError as error:
+        raise Unreadable(str(error)) from None
+    return _sound(value, max_depth)
+
+
+def read_leniently(text: str, max_depth: int, *, prose_may_follow: bool) -> tuple[Json, list[str]]:
+    """The value, and the rules that it took. Raises `Unreadable` or `TooLarge`."""
+    try:
+        return read_strictly(text, max_depth), []
+    except Unreadable:
+        reader = _Reader(trim(text), max_depth)
+    try:
+        value = reader.document(prose_may_follow)
+    except TooLarge:
+        raise
+    except ValueError as error:
+        raise Unreadable(str(error)) from None
+    return _sound(value, max_depth), list(reader.rules) or ["surrounding_space"]
+
+
+def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
+    members: JsonObject = {}
+    for key, value in pairs:
+        if key in members and canonical(members[key]) != canonical(value):
+            raise Unreadable(f"the key {shorten(key, 60)!r} is given twice, with different values")
+        members[key] = value
+    return members
+
+
+def _finite(spelling: str) -> float:
+    if not math.isfinite(number := float(spelling)):
+        raise Unreadable(f"{shorten(spelling, 30)} is not a number that JSON can hold")
+    return number
+
+
+def _sound(value: Json, max_depth: int) -> Json:
+    check_depth((value,), max_depth)
+    try:
+        encode(value)
+    except ValueError:
+        raise Unreadable("it holds half of a surrogate pair") from None
+    return value
+
+
+class _Reader:
+    def __init__(self, text: str, max_depth: int) -> None:
+        self.rules: dict[str, None] = {}
+        self._text = text
+        self._at = 0
+        self._max_depth = max_depth
+
+    def document(self, prose_may_follow: bool) -> Json:
+        fence = self._match(_FENCE, "code_fence")
+        value = self._value(0)
+        rest = self._text[self._at :]
+        if fence:
+            rest = rest.replace(fence[1] or "`", "", 1)
+        if not rest.strip():
+            return value
+        if not prose_may_follow or not isinstance(value, dict):
+            self._fail("the end")
+        closers = _CLOSERS.match(rest)
+        assert closers is not None
+        prose = rest[closers.end() :]
+        if _MORE_JSON.search(prose):
+            raise Unreadable("more JSON follows the end of the object")
+        if closers[0].strip():
+            self.rules["spare_bracket" if {"}", "]"} & set(closers[0]) else "stray_escape"] = None
+        if prose:
+            self.rules["trailing_prose"] = None
+        return value
+
+    def _value(self, depth: int) -> Json:
+        budget.remaining()
+        if self._take("{"):
+            return _object(self._until("}", self._member, depth + 1))
+        if self._take("["):
+            return self._until("]", self._value, depth + 1)
+        if (text := self._string()) is not None:
+            return text
+        if number := self._match(_NUMBER):
+            return json.loads(number[0], parse_float=_finite)
+        word = _WORD.match(self._text, self._at)
+        if word is None or word[0] not in _CONSTANTS:
+            self._fail("a value")
+        self._match(_WORD, "python_literal" if word[0].istitle() else None)
+        return _CONSTANTS[word[0]]
+
+    def _until(self, closer: str, read: Callable[[int], Json], depth: int) -> list[Json]:
+        if depth > self._max_depth:
+            raise too_deep(self._max_depth)
+        parts: list[Json] = []
+        while not self._take(closer):
+            if parts and not self._take(","):
+                self._fail(f"a comma or {closer}")
+            if parts and self._take(closer):
+                self.rules["trailing_comma"] = None
+                break
+            parts.append(read(depth))
+        return parts
+
+    def _member(self, depth: int) -> tuple[str, Json]:
+        key = self._string()
+        if key is None:
+            key = (self._match(_WORD, "bare_key") or self._fail("a key"))[0]
+        if not self._take(":"):
+            self._fail("a colon")
+        return key, self._value(depth)
+
+    def _string(self) -> str | None:
+        quote = self._text[self._at : self._at + 1]
+        if quote not in _STRINGS:
+            return None
+        rule = {'"': None, "'": "python_literal"}.get(quote, "full_width")
+        body = (self._match(_STRINGS[quote], rule) or self._cut_off())[1]
+        if "\\'" in body.replace("\\\\", ""):
+            self.rules["python_literal"] = None
+        if re.search(r"[\x00-\x1f]", body):
+            self.rules["raw_line_break"] = None
+        quoted = re.sub(r'\\.|"', lambda found: _REQUOTED.get(found[0], found[0]), body, flags=re.DOTALL)
+        try:
+            text: str = json.loads(f'"{quoted}"', strict=False)
+        except ValueError:
+            raise Unreadable("a string has a backslash that starts no JSON escape; double it") from None
+        return text
+
+    def _take(self, mark: str) -> bool:
+        self._match(_SPACE)
+        while any(self._match(filler, rule) for rule, filler in _FILLERS.items()):
+            budget.remaining()
+            self._match(_SPACE)
+        found = self._text[self._at : self._at + 1]
+        if to_ascii(found) != mark:
+            return False
+        if found != mark:
+            self.rules["full_width"] = None
+        self._at += 1
+        return True
+
+    def _match(self, pattern: re.Pattern[str], rule: str | None = None) -> re.Match[str] | None:
+        if match := pattern.match(self._text, self._at):
+            self._at = match.end()
+            if rule:
+                self.rules[rule] = None
+        return match
+
+    def _fail(self, expected: str) -> NoReturn:
+        if self._at >= len(self._text):
+            self._cut_off()
+        raise Unreadable(f"expected {expected} at character {self._at + 1}")
+
+    def _cut_off(self) -> NoReturn:
+        raise Unreadable("the text is cut off; send it again, whole")
