@@ -4,7 +4,6 @@ Validity is judged without Toolwire: by the `jsonschema` package, on a translati
 """
 
 import asyncio
-import socket
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -112,8 +111,6 @@ async def _serving(service: Service) -> AsyncIterator[str]:
     """In this process, so that what the handler receives is seen with its Python types."""
     server = Server(create_app(service))
     with listen(HOST, 0) as listener:
-        # On asyncio's own loop each answer would otherwise wait for a delayed ACK.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         url = url_of(listener)
         task = asyncio.create_task(server.serve([listener]))
         try:

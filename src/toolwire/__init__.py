@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from toolwire.client.blocking import SyncAccess as SyncAccess
     from toolwire.client.remote import Remote as Remote
     from toolwire.core.call import Call as Call
+    from toolwire.core.caller import Caller as Caller
     from toolwire.core.context import Context as Context
     from toolwire.core.errors import CallError as CallError
     from toolwire.core.errors import ConfigError as ConfigError
@@ -28,6 +29,7 @@ _HOMES = {
     "Access": "client.access",
     "Call": "core.call",
     "CallError": "core.errors",
+    "Caller": "core.caller",
     "Code": "core.result",
     "ConfigError": "core.errors",
     "Context": "core.context",

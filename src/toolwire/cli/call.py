@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from toolwire.cli.output import say, show_json
-from toolwire.cli.targets import AsJson, Ca, Key, Target, open_access
+from toolwire.cli.targets import AsJson, Ca, Key, Target, is_url, open_access
 from toolwire.core.errors import CallError, ConfigError
 from toolwire.core.result import Result
 from toolwire.core.values import Json, JsonObject, decode, to_text
@@ -22,6 +22,9 @@ def call(
     ] = None,
     version: Annotated[str | None, typer.Option(help="Run exactly this version.")] = None,
     timeout: Annotated[float | None, typer.Option(min=0.001, help="Seconds to wait.")] = None,
+    idempotency_key: Annotated[
+        str | None, typer.Option(help="Makes it safe to repeat this command: a write runs once.")
+    ] = None,
     key: Key = None,
     ca: Ca = None,
     as_json: AsJson = False,
@@ -30,17 +33,21 @@ def call(
     from toolwire.wire.gbz_service import write_result
 
     given = _read_words(arguments or [])
+    if idempotency_key and not is_url(target):
+        raise ConfigError("--idempotency-key needs a running service, which remembers it. Give its URL.")
 
     async def run() -> Result:
         async with open_access(target, key, ca) as access:
-            if isinstance(given, str):
-                return await access.call(tool, given, version=version, timeout=timeout)
-            try:
-                listed = [one for one in await access.list_tools() if tool in (one.id, one.name)]
-            except CallError as error:
-                return error.result
-            values = _typed(given, listed[0].input_schema if listed else {})
-            return await access.call(tool, values, version=version, timeout=timeout)
+            values: JsonObject | str = given
+            if not isinstance(given, str):
+                try:
+                    listed = [one for one in await access.list_tools() if tool in (one.id, one.name)]
+                except CallError as error:
+                    return error.result
+                values = _typed(given, listed[0].input_schema if listed else {})
+            return await access.call(
+                tool, values, version=version, timeout=timeout, idempotency_key=idempotency_key
+            )
 
     result = asyncio.run(run())
     if as_json:
@@ -50,6 +57,8 @@ def call(
         say(
             f"Repaired {one.field or 'the arguments'}: {to_text(one.from_)} -> {to_text(one.to)} ({one.rule})"
         )
+    if result.replayed:
+        say("Replayed: this key's call had already run.")
     show_json(result.unwrap())
 
 

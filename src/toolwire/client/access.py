@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, Self, TypeAlias
 
+from toolwire.client.delivery import Policy
 from toolwire.client.remote import Remote
 from toolwire.client.services import Services
 from toolwire.client.session import Session
@@ -24,6 +25,7 @@ class Access(Session):
         targets: URLs, `Remote`s and `Service`s, one by one or in a list.
         key: The bearer key for a single URL. With several, give each its own through `Remote`.
         ca: A PEM file of the private CA that signed the URLs' certificates.
+        retries: How often a call is resent where that is safe, within its deadline.
         limits: Bounds on the size and nesting of arguments.
     """
 
@@ -32,6 +34,7 @@ class Access(Session):
         *targets: Target | Iterable[Target],
         key: str | None = None,
         ca: str | os.PathLike[str] | None = None,
+        retries: int = 4,
         limits: Limits | None = None,
     ) -> None:
         flat = [
@@ -45,7 +48,7 @@ class Access(Session):
         for target in flat:
             self._take(Remote(target, key=key, ca=ca) if isinstance(target, str) else target)
         self._open: Services | None = None
-        super().__init__(self._connect, new_id(), limits or Limits())
+        super().__init__(self._connect, new_id(), Policy(limits or Limits(), retries))
 
     def _take(self, toolset: Any) -> None:
         if not hasattr(toolset, "listing"):
@@ -75,7 +78,7 @@ class Access(Session):
 
     def session(self, id: str) -> Session:
         """Calls under another `sessionId`, over the same connections. It is cheap, and needs no closing."""
-        return Session(self._connect, str(id), self._limits)
+        return Session(self._connect, str(id), self._policy)
 
     @asynccontextmanager
     async def updates(self) -> AsyncIterator[AsyncIterator[list[Change]]]:

@@ -1,25 +1,44 @@
 """Sending calls to one service."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 
 from toolwire.client.directory import Entry
-from toolwire.core.call import Call, Request
+from toolwire.client.retry import Attempts
+from toolwire.core.call import Call, Request, ordered_id
 from toolwire.core.errors import Failure
+from toolwire.core.limits import Limits
 from toolwire.core.result import Correction, Result
-from toolwire.core.toolset import VALIDATION
-
-# The service's own answer at a deadline says more than our giving up would, so we wait a little longer.
-_ANSWER_MARGIN = 0.5
+from toolwire.core.toolset import IDEMPOTENCY, VALIDATION
 
 
-async def deliver(request: Request, entries: Sequence[Entry], max_depth: int) -> list[Result]:
+class Policy(NamedTuple):
+    limits: Limits
+    retries: int
+
+
+async def deliver(request: Request, entries: Sequence[Entry], policy: Policy) -> list[Result]:
     """One result per call. `entries` are the calls' tools, all of one service."""
+    results = await _checked(request, entries, policy)
+    errors = [result.error for result in results]
+    if not any(errors) or not all(error and error.executed == "no" for error in errors):
+        return results
+    pairs = zip(request.calls, errors, strict=True)
+    if any(call.version is None and error and error.reason == "unknown_version" for call, error in pairs):
+        link = entries[0].link  # the version was our own pin, from a list that has gone stale
+        await link.sync()
+        entries = [entry._replace(tool=link.tools.get(entry.tool.id, entry.tool)) for entry in entries]
+        return await _checked(request, entries, policy)
+    return results
+
+
+async def _checked(request: Request, entries: Sequence[Entry], policy: Policy) -> list[Result]:
     link = entries[0].link
     if VALIDATION in link.features:
-        return await _send(request, entries)
-    checks = [link.checks(entry.tool, max_depth) for entry in entries]
+        return await _send(request, entries, policy)
+    checks = [link.checks(entry.tool, policy.limits.nesting) for entry in entries]
     results: dict[int, Result] = {}
     sound: dict[int, tuple[Call, list[Correction]]] = {}
     for index, call in enumerate(request.calls):
@@ -29,19 +48,35 @@ async def deliver(request: Request, entries: Sequence[Entry], max_depth: int) ->
             results[index] = refusal.result(entries[index].tool.id, call.request_id)
     if sound:
         sent = request.of(*(call for call, _ in sound.values()))
-        for index, result in zip(sound, await _send(sent, [entries[at] for at in sound]), strict=True):
+        for index, result in zip(
+            sound, await _send(sent, [entries[at] for at in sound], policy), strict=True
+        ):
             results[index] = checks[index].after(result, sound[index][1])
     return [results[index] for index in sorted(results)]
 
 
-async def _send(request: Request, entries: Sequence[Entry]) -> list[Result]:
+async def _send(request: Request, entries: Sequence[Entry], policy: Policy) -> list[Result]:
     pairs = list(zip(request.calls, entries, strict=True))
-    calls = [
-        msgspec.structs.replace(call, tool=entry.tool.id, version=call.version or entry.tool.version or None)
-        for call, entry in pairs
-    ]
-    budget = sum(call.timeout or entry.tool.timeout for call, entry in pairs)
-    try:
-        return await entries[0].link.toolset.invoke(request.of(*calls), budget + _ANSWER_MARGIN)
-    except Failure as refusal:
-        return [refusal.result(call.tool, call.request_id) for call in calls]
+    calls = [_addressed(call, entry, in_batch=len(pairs) > 1) for call, entry in pairs]
+    seconds = sum(call.timeout or entry.tool.timeout for call, entry in pairs)
+    effects = [entry.tool.effect for entry in entries]
+    results = await Attempts(entries[0].link, request.of(*calls), effects, seconds).run(policy.retries)
+    for (call, entry), result in zip(pairs, results, strict=True):
+        error = result.error
+        if error and error.executed != "no" and entry.tool.effect == "write" and call.idempotency_key is None:
+            # Calling again would make a new key.
+            result.error = msgspec.structs.replace(error, retryable=False)
+    return results
+
+
+def _addressed(call: Call, entry: Entry, *, in_batch: bool) -> Call:
+    """With the tool's own id, the version that was listed, and a key if one is needed."""
+    tool, is_guarded = entry.tool, IDEMPOTENCY in entry.link.features
+    # A claim covers the version, and a caller's own key must outlive an upgrade of the tool.
+    pin = None if is_guarded and call.idempotency_key else tool.version
+    # In a resent batch even an idempotent item must not run again, after the writes that followed it.
+    needs_key = is_guarded and (tool.effect == "write" or (in_batch and tool.effect == "idempotent"))
+    key = call.idempotency_key or (ordered_id() if needs_key else None)
+    return msgspec.structs.replace(
+        call, tool=tool.id, version=call.version or pin or None, idempotency_key=key
+    )

@@ -26,6 +26,7 @@ class Link:
         self.toolset = toolset
         self.tools: dict[str, ToolInfo] = {}
         self.features: frozenset[str] = frozenset()
+        self.store_id: str | None = None
         self.listed = False
         self.fault: Failure | None = None
         """Why the latest sync failed."""
@@ -59,6 +60,7 @@ class Link:
                 gone = set(self.tools if ids is None else ids) - fetched.keys()
                 tools = {id: tool for id, tool in (self.tools | fetched).items() if id not in gone}
                 self.features, self.listed, self.fault = listing.features, True, None
+                self.store_id = listing.store_id
                 if tools != self.tools:
                     self.tools = tools
                     self._on_change()

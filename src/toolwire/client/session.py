@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from toolwire.client.delivery import deliver
+from toolwire.client.delivery import Policy, deliver
 from toolwire.client.directory import Entry
 from toolwire.client.services import Services
 from toolwire.core.batch import run_batch
 from toolwire.core.call import Call, Request
 from toolwire.core.errors import CallError, Failure, failure
-from toolwire.core.limits import Limits
 from toolwire.core.result import Result
 from toolwire.core.tool import ToolInfo
 
@@ -18,10 +17,10 @@ from toolwire.core.tool import ToolInfo
 class Session:
     """Lists and calls under one `sessionId`. An `Access` is its own first session."""
 
-    def __init__(self, services: Callable[[], Services], id: str, limits: Limits) -> None:
+    def __init__(self, services: Callable[[], Services], id: str, policy: Policy) -> None:
         self.id = id
         self._services = services
-        self._limits = limits
+        self._policy = policy
 
     async def list_tools(self) -> list[ToolInfo]:
         """The current tools of every service. Raises `CallError` if none of them can be listed."""
@@ -37,23 +36,27 @@ class Session:
         *,
         version: str | None = None,
         timeout: float | None = None,
+        idempotency_key: str | None = None,
     ) -> Result:
-        """Call a tool by name or id. Every outcome is a `Result`, network failures included."""
-        call = Call(tool, {} if arguments is None else arguments, version, timeout)
+        """Call a tool by name or id. Every outcome is a `Result`, network failures included.
+
+        A write gets a key of its own. Pass `idempotency_key` to cover your own repeats too, as after a restart.
+        """
+        call = Call(tool, {} if arguments is None else arguments, version, timeout, idempotency_key)
         return (await self.batch([call]))[0]
 
     async def batch(self, calls: Iterable[Call], *, parallel: bool = False) -> list[Result]:
         """One result per call, in order. Reads run together and others in turn, unless `parallel`."""
         request = Request(list(calls), self.id, parallel=parallel)
         try:
-            request = request.private_copy(self._limits)
+            request = request.private_copy(self._policy.limits)
         except Failure as refusal:
             return [refusal.result(call.tool, call.request_id) for call in request.calls]
         found = [await self._resolve(call) for call in request.calls]
         entries = [entry for entry in found if isinstance(entry, Entry)]
         if entries and len(entries) == len(found) and all(one.link is entries[0].link for one in entries):
-            return await deliver(request, entries, self._limits.nesting)
-        return await _across_services(request, found, self._limits.nesting)
+            return await deliver(request, entries, self._policy)
+        return await _across_services(request, found, self._policy)
 
     async def _resolve(self, call: Call) -> Entry | Failure:
         if call.timeout is not None and not call.timeout > 0:
@@ -68,7 +71,7 @@ class Session:
             return refusal
 
 
-async def _across_services(request: Request, found: list[Entry | Failure], max_depth: int) -> list[Result]:
+async def _across_services(request: Request, found: list[Entry | Failure], policy: Policy) -> list[Result]:
     """No one service sees the whole batch, so its order is kept here."""
     entry_of = {id(call): entry for call, entry in zip(request.calls, found, strict=True)}
 
@@ -76,7 +79,7 @@ async def _across_services(request: Request, found: list[Entry | Failure], max_d
         entry = refusal or entry_of[id(call)]
         if isinstance(entry, Failure):
             return entry.result(call.tool, call.request_id)
-        return (await deliver(request.of(call), [entry], max_depth))[0]
+        return (await deliver(request.of(call), [entry], policy))[0]
 
     def is_read(call: Call) -> bool:
         entry = entry_of[id(call)]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import watchfiles
 
-from toolwire.core.catalog import Family
 from toolwire.core.errors import ConfigError
+from toolwire.core.family import Family
 from toolwire.core.tool import Tool
 from toolwire.service.served import Served
 from toolwire.service.service import Service

@@ -1,6 +1,7 @@
 """What a caller asks for."""
 
 import os
+import time
 from typing import Any
 
 import msgspec
@@ -13,6 +14,11 @@ from toolwire.core.values import JsonObject, NotJson, TooLarge, to_plain
 def new_id() -> str:
     """128 random bits as hex: also a valid W3C trace id."""
     return os.urandom(16).hex()
+
+
+def ordered_id() -> str:
+    """Unique, and growing with time, so that an index of them is only ever appended to."""
+    return f"{time.time_ns():016x}{os.urandom(8).hex()}"
 
 
 class Call(msgspec.Struct):
@@ -39,6 +45,8 @@ class Request(msgspec.Struct):
     parallel: bool = False
     sent_at: float | None = None
     """The caller's own clock, in seconds."""
+    store_id: str | None = None
+    """On a resend: the store that may hold the first attempt's claims."""
 
     def of(self, *calls: Call) -> "Request":
         """Other calls, under the same session and trace."""

@@ -1,38 +1,13 @@
 """The standard's tool description list: every version of every tool, and who hears of changes."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Generic, TypeVar
+from typing import Generic
 
-from toolwire.core.errors import ConfigError, failure
-from toolwire.core.tool import EFFECTS, Effect, Tool, version_order
-
-ToolT = TypeVar("ToolT", bound=Tool)
-
-
-class Family(Generic[ToolT]):
-    """The versions of one tool id. Immutable, so a call that holds one is safe from later changes."""
-
-    __slots__ = ("effect", "id", "stable", "versions")
-
-    def __init__(self, tools: Iterable[ToolT]) -> None:
-        ordered = sorted(tools, key=lambda tool: version_order(tool.version))
-        self.versions = {tool.version: tool for tool in ordered}
-        self.stable = ordered[-1]
-        self.id = self.stable.id
-        # A claim is taken before a version is chosen, so the strongest effect speaks for all.
-        self.effect: Effect = max((tool.effect for tool in ordered), key=EFFECTS.index)
-
-    def choose(self, version: str | None) -> ToolT:
-        """A stated version exactly, or else the current one."""
-        if version is None:
-            return self.stable
-        if version in self.versions:
-            return self.versions[version]
-        offered = ", ".join(self.versions)
-        raise failure("unknown_version", f"Tool {self.id!r} has no version {version!r}. It has: {offered}.")
-
+from toolwire.core.errors import ConfigError, suggest
+from toolwire.core.family import Family, ToolT
+from toolwire.core.tool import Tool
 
 Listener = Callable[[Family[ToolT] | None, Family[ToolT] | None], None]
 """Told of a family before and after a change, under the catalog's lock."""
@@ -41,7 +16,8 @@ Listener = Callable[[Family[ToolT] | None, Family[ToolT] | None], None]
 class Catalog(Generic[ToolT]):
     """Safe to read and change from any thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, levels: Sequence[str]) -> None:
+        self._ranks = {level: rank for rank, level in enumerate(levels)}
         self.revision = 0
         self._lock = threading.RLock()
         self._by_id: dict[str, Family[ToolT]] = {}
@@ -73,10 +49,15 @@ class Catalog(Generic[ToolT]):
             for tool in remove:
                 versions_of(tool.id).pop(tool.version, None)
             for tool in add:
+                if tool.authority not in self._ranks:
+                    raise ConfigError(
+                        f"Tool {tool.name!r}: there is no authority {tool.authority!r}."
+                        f"{suggest(tool.authority, self._ranks)} The levels: {', '.join(self._ranks)}."
+                    )
                 versions_of(tool.id)[tool.version] = tool
             self._check_names(touched)
             for id, versions in touched.items():
-                self._publish(id, Family(versions.values()) if versions else None)
+                self._publish(id, Family(versions.values(), self._ranks) if versions else None)
 
     @contextmanager
     def listen(self, listener: Listener[ToolT]) -> Iterator[None]:

@@ -6,14 +6,16 @@ from concurrent.futures import Future
 from typing import Any
 
 from toolwire.core.call import Request
+from toolwire.core.caller import Caller
 
 
 class Context:
     """Given to a handler, and to any function parameter of this type."""
 
-    __slots__ = ("_deadline", "_request", "_thread_job", "request_id")
+    __slots__ = ("_deadline", "_request", "_thread_job", "caller", "request_id")
 
-    def __init__(self, request: Request, request_id: str, deadline: float) -> None:
+    def __init__(self, request: Request, caller: Caller, request_id: str, deadline: float) -> None:
+        self.caller = caller
         self.request_id = request_id
         self._request = request
         self._deadline = deadline

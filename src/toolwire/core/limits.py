@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from toolwire.core.errors import ConfigError
 
 MIB = 1024 * 1024
+DAY = 24 * 3600.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -19,6 +20,13 @@ class Limits:
     threads_per_tool: int = 32
     write_grace: float = 30.0
     """Seconds for which a write may run on after its deadline."""
+    lease_seconds: float = 5.0
+    """How long after a process's last sign of life its running writes become unknown."""
+    claim_seconds: float = DAY
+    unknown_claim_seconds: float = 7 * DAY
+    log_seconds: float = 30 * DAY
+    log_records: int = 1_000_000
+    log_payload_bytes: int = 4096
 
     def __post_init__(self) -> None:
         for field in fields(self):

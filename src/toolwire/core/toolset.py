@@ -9,11 +9,14 @@ from toolwire.core.tool import ToolInfo
 
 VALIDATION = "validation"
 """The feature of a service that checks and repairs input, and checks output."""
+IDEMPOTENCY = "idempotency"
+"""The feature of a service that runs a keyed write at most once."""
 
 
 class Listing(NamedTuple):
     tools: Sequence[ToolInfo]
     features: frozenset[str] = frozenset()
+    store_id: str | None = None
 
 
 class Toolset(Protocol):

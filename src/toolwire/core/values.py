@@ -1,5 +1,6 @@
 """Plain JSON values: the only kind that validation, repair and the wire ever see."""
 
+import hashlib
 import json
 import sys
 from collections.abc import Sequence
@@ -43,6 +44,11 @@ def to_text(value: Json) -> str:
 def canonical(value: Json) -> bytes:
     """The same bytes for equal values, whatever their key order. `1`, `1.0` and `true` differ."""
     return msgspec.json.encode(value, order="sorted")
+
+
+def digest(value: Json) -> str:
+    """Stored in claims, so it must stay the same in every release."""
+    return hashlib.sha256(canonical(value)).hexdigest()[:32]
 
 
 def too_deep(limit: int) -> TooLarge:
@@ -89,6 +95,11 @@ def show_path(path: FieldPath) -> str:
     """`("kit", "parts", 1, "qty")` as `kit.parts[1].qty`."""
     steps = [f"[{step}]" if isinstance(step, int) else f".{step}" for step in path]
     return "".join(steps).removeprefix(".")
+
+
+def storable(text: str) -> str:
+    """PostgreSQL's text cannot hold NUL, and one caller's must not fail a whole batch of records."""
+    return text.replace("\0", "\\0")
 
 
 def shorten(text: str, length: int) -> str:

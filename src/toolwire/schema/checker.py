@@ -6,12 +6,13 @@ from functools import cached_property
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.result import Correction, Problem
 from toolwire.core.tool import ToolInfo
-from toolwire.core.values import Json, JsonObject, TooLarge, check_depth, show_path
+from toolwire.core.values import FieldPath, Json, JsonObject, TooLarge, check_depth, show_path
 from toolwire.schema import budget
 from toolwire.schema.completion import Completer, InexactInteger
 from toolwire.schema.output import as_data
 from toolwire.schema.patterns import may_backtrack
 from toolwire.schema.problems import find_problems, summarise
+from toolwire.schema.secrets import Secrets, has_secrets
 from toolwire.schema.shape import Graph, compile_schema
 
 
@@ -90,9 +91,14 @@ class Checker:
             raise self._refusal([Problem("", "the arguments must be a JSON object")])
         check_depth((value,), self._max_depth)
         if not root.accepts(value):
-            raise self._refusal(find_problems(value, root))
+            raise self._refusal(find_problems(value, root, show_values=self.secrets is None))
         budget.remaining()
-        return value, [Correction(show_path(fix.path), fix.before, fix.after, fix.rule) for fix in fixes]
+        return value, [self._correction(*fix) for fix in fixes]
+
+    def _correction(self, path: FieldPath, before: Json, after: Json, rule: str) -> Correction:
+        if self.secrets is not None and rule != "key_spelling":
+            before, after = self.secrets.mask(before, path), self.secrets.mask(after, path)
+        return Correction(show_path(path), before, after, rule)
 
     def _completed(self, arguments: JsonObject) -> JsonObject:
         try:
@@ -126,6 +132,10 @@ class Checker:
                 return verdict
 
         return within_budget
+
+    @cached_property
+    def secrets(self) -> Secrets | None:
+        return Secrets(self._input.root) if has_secrets(self._tool.input_schema) else None
 
     @cached_property
     def _input(self) -> Graph:

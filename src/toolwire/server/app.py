@@ -5,12 +5,13 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple
 
 from toolwire.core.call import Request
+from toolwire.core.caller import Caller
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.feed import Change
 from toolwire.core.result import Result
 from toolwire.core.values import shorten
 from toolwire.server.departures import Departures
-from toolwire.server.gate import Gate
+from toolwire.server.gate import Authenticate, Gate
 from toolwire.server.http import (
     Disconnected,
     Headers,
@@ -43,11 +44,27 @@ class _Route(NamedTuple):
     write_refusal: Callable[[Failure], bytes] = gbz_service.write_refusal
 
 
-def create_app(service: Service, *, no_auth: bool = False, allowed_origins: Iterable[str] = ()) -> "App":
-    """An ASGI app for `service`. It needs no lifespan, so it also mounts in FastAPI or Starlette."""
+def create_app(
+    service: Service,
+    *,
+    no_auth: bool = False,
+    authenticate: Authenticate | None = None,
+    allowed_origins: Iterable[str] = (),
+) -> "App":
+    """An ASGI app for `service`. It needs no lifespan, so it also mounts in FastAPI or Starlette.
+
+    Args:
+        no_auth: Admit callers without a key from anywhere, at the lowest level.
+        authenticate: Takes the place of keys. Given the headers, with names in lower case, it returns a `Caller`,
+            or `None` to refuse.
+        allowed_origins: The web origins whose pages may call.
+    """
     if not isinstance(service, Service):
         raise ConfigError(f"create_app takes a Service, not {service!r}.")
-    return App(service, Gate(no_auth=no_auth, allowed_origins=allowed_origins))
+    service.keeper.store()  # a store that cannot be opened is reported now, not at the first call
+    return App(
+        service, Gate(service, no_auth=no_auth, allowed_origins=allowed_origins, authenticate=authenticate)
+    )
 
 
 class App:
@@ -91,42 +108,43 @@ class App:
 
     async def _gbz(self, exchange: Exchange) -> None:
         scope, headers, receive, send = exchange
-        limits = self._service.limits
-        await self._gate.admit(scope, headers)
-        asked = gbz_service.read_request(
-            await read_json_body(headers, receive, limits.body_bytes), limits.nesting
-        )
+        service = self._service
+        caller = await self._gate.admit(scope, headers)
+        body = await read_json_body(headers, receive, service.limits.body_bytes)
+        asked = gbz_service.read_request(body, service.limits.nesting)
         if isinstance(asked, gbz_service.InvokeRequest):
-            answer = gbz_service.write_results(asked, await self._invoke(asked.request, receive))
+            answer = gbz_service.write_results(asked, await self._invoke(asked.request, caller, receive))
         elif isinstance(asked, gbz_service.ListRequest):
-            answer = gbz_service.write_sync(asked, self._service.features, self._descriptors.array(asked.ids))
+            descriptors = self._descriptors.array(caller, asked.ids)
+            answer = gbz_service.write_sync(asked, service.features, service.keeper.store().id, descriptors)
         else:  # the envelope has no cursor, so every tool is reported
-            answer = gbz_service.write_notice(map(Change, self._service.listed(None)))
+            answer = gbz_service.write_notice(Change(family.stable) for family in service.visible(caller))
         await respond(send, answer)
 
     async def _function_tools(self, exchange: Exchange) -> None:
-        await self._gate.admit(exchange.scope, exchange.headers)
-        await respond(exchange.send, self._metas.array(None))
+        caller = await self._gate.admit(exchange.scope, exchange.headers)
+        await respond(exchange.send, self._metas.array(caller))
 
     async def _function_call(self, exchange: Exchange) -> None:
         scope, headers, receive, send = exchange
         limits = self._service.limits
-        await self._gate.admit(scope, headers)
+        caller = await self._gate.admit(scope, headers)
         body = await read_json_body(headers, receive, limits.body_bytes)
-        [result] = await self._invoke(function_call.read_request(body, limits.nesting), receive)
+        [result] = await self._invoke(function_call.read_request(body, limits.nesting), caller, receive)
         await respond(send, function_call.write_response(result))
 
-    def _invoke(self, request: Request, receive: Receive) -> Awaitable[list[Result]]:
+    def _invoke(self, request: Request, caller: Caller, receive: Receive) -> Awaitable[list[Result]]:
         loop = asyncio.get_running_loop()
         departures = self._departures
         if departures is None or departures.loop is not loop:
             departures = self._departures = Departures(loop)
-        return departures.while_connected(receive, self._service.pipeline.invoke(request))
+        return departures.while_connected(receive, self._service.pipeline.invoke(request, caller))
 
     async def _updates(self, exchange: Exchange) -> None:
-        await self._gate.admit(exchange.scope, exchange.headers)
-        with self._service.feed() as feed, self.stopping.closes(feed.close):
-            await stream_updates(feed, exchange.receive, exchange.send)
+        scope, headers, receive, send = exchange
+        caller = await self._gate.admit(scope, headers)
+        with self._service.feed(caller) as feed, self.stopping.closes(feed.close):
+            await stream_updates(feed, self._gate.until_changed(scope, headers, caller), receive, send)
 
     async def _health(self, exchange: Exchange) -> None:
         await respond(exchange.send, b'{"status":"ok"}')

@@ -1,12 +1,25 @@
 """Who may come in."""
 
+import asyncio
+import contextlib
 import functools
+import inspect
 import ipaddress
-from collections.abc import Iterable
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import TypeAlias
 
-from toolwire.core.errors import failure
+from toolwire.core.caller import Caller
+from toolwire.core.errors import Failure, failure
 from toolwire.core.values import shorten
 from toolwire.server.http import Headers, Scope
+from toolwire.service.service import Service
+from toolwire.store.keys import hash_of
+
+logger = logging.getLogger("toolwire")
+
+Authenticate: TypeAlias = Callable[[Mapping[str, str]], Caller | Awaitable[Caller | None] | None]
 
 _FORWARDING = frozenset(
     {b"forwarded", b"via", b"x-real-ip", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto"}
@@ -40,18 +53,57 @@ def is_local(scope: Scope, headers: Headers) -> bool:
 
 
 class Gate:
-    def __init__(self, *, no_auth: bool, allowed_origins: Iterable[str]) -> None:
+    def __init__(
+        self,
+        service: Service,
+        *,
+        no_auth: bool,
+        allowed_origins: Iterable[str],
+        authenticate: Authenticate | None,
+    ) -> None:
+        self._store = service.keeper.store
+        self._anonymous = Caller("(anonymous)", service.levels[0])
         self._no_auth = no_auth
         self._origins = {origin.rstrip("/").lower().encode() for origin in allowed_origins}
+        self._authenticate = authenticate
+        self._recheck_seconds = 0.5 if authenticate is None else 15.0  # an application's own may be costly
 
-    async def admit(self, scope: Scope, headers: Headers) -> None:
+    async def admit(self, scope: Scope, headers: Headers) -> Caller:
         """Raises `Failure` to turn the request away."""
         if b"origin" in headers:
             self._check_origin(headers)
-        if not self._no_auth and not is_local(scope, headers):
-            raise failure(
-                "unauthenticated", "Only local callers are admitted. Serve with --no-auth to admit all."
-            )
+        if self._authenticate is not None:
+            return await _ask(self._authenticate, headers)
+        settings = self._store().settings
+        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer":
+            if self._no_auth or (not settings.keys and is_local(scope, headers)):
+                return self._anonymous
+            cause = "A key is needed: send it as Authorization: Bearer KEY."
+            if not settings.keys:
+                cause += (
+                    " Without one, only this machine is admitted, unless the service runs with --no-auth."
+                )
+            raise _turned_away(cause)
+        hashed = hash_of(secret.strip())
+        if hashed not in settings.keys:
+            await settings.look_again()
+        key = settings.keys.get(hashed)
+        if key is None:
+            raise _turned_away("This key is not known here.")
+        if key.revoked_at is not None:
+            raise _turned_away("This key was revoked.")
+        if key.expires_at is not None and key.expires_at <= time.time():
+            raise _turned_away("This key has expired.")
+        return key.caller
+
+    async def until_changed(self, scope: Scope, headers: Headers, caller: Caller) -> None:
+        """Returns once the same request would no longer be admitted as `caller`."""
+        with contextlib.suppress(Failure):
+            while True:
+                await asyncio.sleep(self._recheck_seconds)
+                if await self.admit(scope, headers) != caller:
+                    return
 
     def _check_origin(self, headers: Headers) -> None:
         """A page's own origin counts only where DNS rebinding cannot forge it: on loopback, or with a key."""
@@ -60,3 +112,24 @@ class Gate:
         if origin not in self._origins and not (trusted and origin.partition(b"://")[2] == host):
             shown = shorten(origin.decode("latin-1"), 100)
             raise failure("forbidden", f"The Origin {shown!r} is not allowed. Allow it with --allow-origin.")
+
+
+def _turned_away(cause: str) -> Failure:
+    advice = "The service's operator makes one with: toolwire keys create NAME --authority LEVEL"
+    return failure("unauthenticated", f"{cause} {advice}")
+
+
+async def _ask(authenticate: Authenticate, headers: Headers) -> Caller:
+    texts = {name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()}
+    try:
+        is_async = inspect.iscoroutinefunction(authenticate)
+        answer = authenticate(texts) if is_async else await asyncio.to_thread(authenticate, texts)
+        caller = await answer if inspect.isawaitable(answer) else answer
+        if caller is not None and not isinstance(caller, Caller):
+            raise TypeError(f"authenticate must return a Caller or None, not a {type(caller).__name__}")
+    except Exception:
+        logger.exception("The application's authenticate function failed")
+        raise failure("overloaded", "The service cannot authenticate callers now.", retry_after=1.0) from None
+    if caller is None:
+        raise failure("unauthenticated", "The service did not accept these credentials.")
+    return caller

@@ -1,10 +1,15 @@
-"""Tool lists, encoded once per tool and joined once per state of the catalog."""
+"""Tool lists, encoded once per tool and joined once per state of the catalog and view of it."""
 
 from collections.abc import Callable, Sequence
 
+from toolwire.core.caller import Caller
+from toolwire.core.family import Family
 from toolwire.core.tool import ToolInfo
 from toolwire.core.values import JsonObject, encode
+from toolwire.service.served import Served
 from toolwire.service.service import Service
+
+_MAX_VIEWS = 8
 
 
 class Lists:
@@ -14,19 +19,25 @@ class Lists:
         self._service = service
         self._describe = describe
         self._dialect = describe.__qualname__
-        self._whole: tuple[int, bytes] | None = None
+        self._revision = -1
+        self._views: dict[object, bytes] = {}
 
-    def array(self, ids: Sequence[str] | None) -> bytes:
+    def array(self, caller: Caller, ids: Sequence[str] | None = None) -> bytes:
         if ids is not None:
-            return self._join(ids)
+            return self._join(caller, ids)
         revision = self._service.catalog.revision
-        if self._whole is None or self._whole[0] != revision:
-            self._whole = revision, self._join(None)
-        return self._whole[1]
+        if revision != self._revision or len(self._views) > _MAX_VIEWS:
+            self._revision, self._views = revision, {}
+        view = (caller.authority, caller.tools)
+        if view not in self._views:
+            self._views[view] = self._join(caller, None)
+        return self._views[view]
 
-    def _join(self, ids: Sequence[str] | None) -> bytes:
-        tools = self._service.listed(ids)
-        for tool in tools:
-            if self._dialect not in tool.encoded:
-                tool.encoded[self._dialect] = encode(self._describe(tool))
-        return b"[%b]" % b",".join([tool.encoded[self._dialect] for tool in tools])
+    def _join(self, caller: Caller, ids: Sequence[str] | None) -> bytes:
+        return b"[%b]" % b",".join(map(self._encoded, self._service.visible(caller, ids)))
+
+    def _encoded(self, family: Family[Served]) -> bytes:
+        key = (self._dialect, family.stable.version)
+        if key not in family.encoded:
+            family.encoded[key] = encode(self._describe(family.listed()))
+        return family.encoded[key]

@@ -3,8 +3,8 @@
 import errno
 import signal
 import socket
+import ssl
 from types import FrameType
-from typing import Any
 
 import uvicorn
 
@@ -21,12 +21,16 @@ def listen(host: str, port: int) -> socket.socket:
     """A listening socket. Raises `ConfigError` with what to do instead."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except (OSError, OverflowError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             message = f"Port {port} is already in use. Stop the program that has it, or pass another --port."
             raise ConfigError(message) from None
         raise ConfigError(f"Cannot listen on {host} port {port}: {error}. Check --host and --port.") from None
+    listener.setsockopt(
+        socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
+    )  # asyncio skips it for a socket made this way
+    return listener
 
 
 def url_of(listener: socket.socket, *, tls: bool = False) -> str:
@@ -34,10 +38,24 @@ def url_of(listener: socket.socket, *, tls: bool = False) -> str:
     return f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
+def _check_tls(certificate: str | None, key: str | None) -> None:
+    if key and not certificate:
+        raise ConfigError("--tls-key goes with --tls-cert.")
+    try:
+        if certificate:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        advice = "Both are PEM files, and the key has no password."
+        raise ConfigError(
+            f"The certificate {certificate} or its key cannot be used: {error}. {advice}"
+        ) from None
+
+
 class Server(uvicorn.Server):
     """On SIGTERM or SIGINT it stops accepting, closes streams and drains calls. A second SIGINT ends it."""
 
-    def __init__(self, app: App, **tls: Any) -> None:
+    def __init__(self, app: App, tls_cert: str | None = None, tls_key: str | None = None) -> None:
+        _check_tls(tls_cert, tls_key)
         config = uvicorn.Config(
             app,
             ws="none",
@@ -49,7 +67,8 @@ class Server(uvicorn.Server):
             backlog=_BACKLOG,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
-            **tls,
+            ssl_certfile=tls_cert,
+            ssl_keyfile=tls_key,
         )
         super().__init__(config)
         self._app = app

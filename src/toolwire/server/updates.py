@@ -1,6 +1,8 @@
 """Flow 5.2: table 4 messages as Server-Sent Events."""
 
 import asyncio
+from collections.abc import Coroutine
+from typing import Any
 
 from toolwire.core.feed import Feed
 from toolwire.server.departures import until_disconnect
@@ -16,14 +18,17 @@ _HEADERS = [
 ]
 
 
-async def stream_updates(feed: Feed, receive: Receive, send: Send) -> None:
-    """Runs until the feed is closed or the client leaves."""
+async def stream_updates(
+    feed: Feed, admission: Coroutine[Any, Any, None], receive: Receive, send: Send
+) -> None:
+    """Runs until the feed is closed, the client leaves or its admission ends."""
 
     async def write(chunk: bytes, *, more: bool = True) -> None:
         await send({"type": "http.response.body", "body": chunk, "more_body": more})
 
-    departure = asyncio.create_task(until_disconnect(receive))
-    departure.add_done_callback(lambda _: feed.close())
+    endings = [asyncio.create_task(until_disconnect(receive)), asyncio.create_task(admission)]
+    for ending in endings:
+        ending.add_done_callback(lambda _: feed.close())
     try:
         await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
         await write(b": connected\n\n")
@@ -38,4 +43,5 @@ async def stream_updates(feed: Feed, receive: Receive, send: Send) -> None:
             else:
                 await write(b"data: %b\n\n" % write_notice(changes))
     finally:
-        departure.cancel()
+        for ending in endings:
+            ending.cancel()

@@ -2,12 +2,17 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
-from toolwire.core.call import Call, Request, new_id
+from toolwire.core.call import Call, Request, ordered_id
+from toolwire.core.caller import Caller
 from toolwire.core.context import Context
 from toolwire.core.errors import failure
-from toolwire.core.result import Result
-from toolwire.core.tool import Tool
+from toolwire.core.family import Family
+from toolwire.core.result import Correction, Result
+from toolwire.core.values import JsonObject
+from toolwire.service.served import Served
+from toolwire.store.claims import Claim
 
 
 class Flight:
@@ -16,70 +21,111 @@ class Flight:
     A read is cancelled when its caller stops waiting. Anything else runs on for a grace: it is never torn.
     """
 
-    __slots__ = (
-        "_grace", "_timer", "answer", "call", "context", "request", "request_id", "started", "task", "tool",
-    )  # fmt: skip
-
     task: asyncio.Task[None]
+    family: Family[Served] | None = None
+    """Set once the caller is authorised."""
+    tool: Served | None = None
+    claim: Claim | None = None
+    context: Context | None = None
+    """Set once the tool has been given the call."""
+    arguments: JsonObject | None = None
+    """As the tool got them."""
+    logged_arguments = logged_repaired = ""
+    """Encoded before the tool runs, since it may change what it is given."""
+    expired = False
+    _timer: asyncio.TimerHandle | None = None
 
-    def __init__(self, call: Call, request: Request, answer: asyncio.Future[Result], grace: float) -> None:
+    def __init__(
+        self,
+        call: Call,
+        request: Request,
+        caller: Caller,
+        answer: asyncio.Future[Result],
+        grace: float,
+        record: Callable[["Flight", Result], None],
+    ) -> None:
         self.call = call
         self.request = request
+        self.caller = caller
         self.answer = answer
-        self.request_id = call.request_id or new_id()
+        self.request_id = call.request_id or ordered_id()
         self.started = time.monotonic()
-        self.tool: Tool | None = None
-        self.context: Context | None = None
-        """Set once the tool has been given the call."""
+        self.corrections: list[Correction] = []
         self._grace = grace
-        self._timer: asyncio.TimerHandle | None = None
+        self._record = record
 
-    def begin(self, tool: Tool) -> Context:
-        """Start the clock on `tool`."""
-        timeout = tool.timeout if self.call.timeout is None else min(tool.timeout, self.call.timeout)
-        if self.answer.done() or time.monotonic() >= self.started + timeout:
+    def watch_soon(self) -> None:
+        """Most calls end within this turn of the loop, and never pay for a timer."""
+        self.answer.get_loop().call_soon(self._watch)
+
+    def begin(self, tool: Served) -> Context:
+        deadline = self._deadline(tool)
+        if self.answer.done() or time.monotonic() >= deadline:
             raise failure(
                 "deadline", "The deadline passed before the tool began.", executed="no", retryable=True
             )
-        self.context = Context(self.request, self.request_id, self.started + timeout)
-        # Most calls end within this turn of the loop, and never pay for a timer.
-        self.answer.get_loop().call_soon(self._watch, tool, self.context)
+        self.context = Context(self.request, self.caller, self.request_id, deadline)
+        self.watch_soon()
         return self.context
 
-    def finish(self, result: Result) -> None:
-        """Stamp the result and, unless the caller has gone or been answered, hand it over."""
-        if self._timer is not None:
-            self._timer.cancel()
-        self._deliver(result)
-
-    def _deliver(self, result: Result) -> None:
-        result.tool_id = self.tool.id if self.tool else self.call.tool
-        result.version = self.tool.version if self.tool else self.call.version or ""
+    def stamp(self, result: Result) -> Result:
+        """A replayed result keeps the version that ran, and the repairs made then."""
+        result.tool_id = self.family.id if self.family else self.call.tool
         result.request_id = self.request_id
         result.cost_time = round((time.monotonic() - self.started) * 1000, 3)
+        if not result.replayed:
+            result.version = self.tool.version if self.tool else self.call.version or ""
+            result.corrections = self.corrections
+        return result
+
+    def finish(self, result: Result) -> None:
+        """Record the result and, unless the caller has gone or been answered, hand it over."""
+        if self._timer is not None:
+            self._timer.cancel()
+        self.stamp(result)
         if not self.answer.done():
             self.answer.set_result(result)
+        if not self.expired or result.error is None or result.error.reason != "deadline":
+            self._record(self, result)
 
-    def _watch(self, tool: Tool, context: Context) -> None:
-        if not self.task.done():
-            self._timer = self.answer.get_loop().call_later(context.remaining, self._expire, tool, context)
-            self.answer.add_done_callback(lambda answer: answer.cancelled() and self._stop(tool, context))
+    def _deadline(self, tool: Served) -> float:
+        return self.started + (
+            tool.timeout if self.call.timeout is None else min(tool.timeout, self.call.timeout)
+        )
 
-    def _expire(self, tool: Tool, context: Context) -> None:
-        unrun = self._stop(tool, context)
-        message = f"{tool.name} did not finish within {context._deadline - self.started:.3g} s."
+    def _watch(self) -> None:
+        if self.task.done() or self.family is None or self.expired:
+            return
+        tool = self.tool or self.family.stable
+        if self._timer is None:
+            self.answer.add_done_callback(lambda answer: answer.cancelled() and self._stop(tool))
+        else:
+            self._timer.cancel()  # it was set for the wait for a claim, before the version was known
+        self._timer = self.answer.get_loop().call_later(
+            self._deadline(tool) - time.monotonic(), self._expire, tool
+        )
+
+    def _expire(self, tool: Served) -> None:
+        unrun = self._stop(tool)
+        message = f"{tool.name} did not finish within {self._deadline(tool) - self.started:.3g} s."
         if unrun:
-            message += " It never began: all its threads were busy."
+            message += f" It never began: {'all its threads were' if self.context else 'the store was'} busy."
         elif tool.effect != "read":
             message += " It may still take effect."
             self._timer = self.answer.get_loop().call_later(self._grace, self.task.cancel)
-        retryable = unrun or tool.effect != "write"
+        retryable = unrun or tool.effect != "write" or self.claim is not None
         late = failure("deadline", message, executed="no" if unrun else "unknown", retryable=retryable)
-        self._deliver(late.result())
+        result = self.stamp(late.result())
+        if not self.answer.done():
+            self.answer.set_result(result)
+        self._record(self, result)
+        self.expired = True
 
-    def _stop(self, tool: Tool, context: Context) -> bool:
+    def _stop(self, tool: Served) -> bool:
         """Cancel the work if that is safe. Returns whether it provably never began."""
-        unrun = context._thread_job is not None and context._thread_job.cancel()
+        if self.context is None:
+            return True  # `begin` will refuse it
+        unrun = self.context._thread_job is not None and self.context._thread_job.cancel()
         if unrun or tool.effect == "read":
             self.task.cancel()
         return unrun

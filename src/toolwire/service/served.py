@@ -18,8 +18,6 @@ _OPTIONS = [option.name for option in fields(Tool)]
 class Served(Tool):
     max_depth: InitVar[int]
     checker: Checker = field(init=False, repr=False, compare=False)
-    encoded: dict[str, bytes] = field(init=False, repr=False, compare=False, default_factory=dict)
-    """Its description in each dialect that has asked for it."""
 
     def __post_init__(self, max_depth: int) -> None:
         checker = Checker(

@@ -1,21 +1,27 @@
 """The standard's tool service."""
 
+import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from toolwire.core.call import Request
-from toolwire.core.catalog import Catalog, Family
+from toolwire.core.caller import DEFAULT_LEVELS, Caller
+from toolwire.core.catalog import Catalog
 from toolwire.core.errors import ConfigError, suggest
+from toolwire.core.family import Family
 from toolwire.core.feed import Change, Feed
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
 from toolwire.core.tool import Effect, Tool
-from toolwire.core.toolset import VALIDATION, Listing
+from toolwire.core.toolset import IDEMPOTENCY, VALIDATION, Listing
 from toolwire.service.functions import function_tool
+from toolwire.service.keeper import Keeper
 from toolwire.service.pipeline import Pipeline
+from toolwire.service.records import Records
 from toolwire.service.served import Served, prepare
+from toolwire.store.store import Location
 
 logger = logging.getLogger("toolwire")
 
@@ -34,16 +40,38 @@ class ToolOptions(TypedDict, total=False):
 
 
 class Service:
-    """A set of tools. Serve it with `create_app`, or call it in-process through `Access`."""
+    """A set of tools. Serve it with `create_app`, or call it in-process through `Access`.
 
-    features = frozenset({VALIDATION})
+    Args:
+        store: Where claims, keys and the call log are kept: a SQLite file. By default, in memory.
+        levels: The levels of authority, from the lowest.
+        repair: Whether a model's slips are mended, for tools that do not say.
+        log_arguments: Whether the call log holds arguments, and the messages that may quote them.
+    """
 
-    def __init__(self, name: str = "toolwire", *, repair: bool = True, limits: Limits | None = None) -> None:
+    features = frozenset({VALIDATION, IDEMPOTENCY})
+
+    def __init__(
+        self,
+        name: str = "toolwire",
+        *,
+        store: Location | None = None,
+        levels: Sequence[str] = DEFAULT_LEVELS,
+        repair: bool = True,
+        log_arguments: bool = True,
+        limits: Limits | None = None,
+    ) -> None:
+        if isinstance(levels, str) or not levels or len(set(levels)) < len(levels):
+            raise ConfigError(f"levels is a list of different names, from the lowest, not {levels!r}.")
         self.name = name
-        self._repair = repair
+        self.levels = tuple(levels)
         self.limits = limits or Limits()
-        self.catalog: Catalog[Served] = Catalog()
-        self.pipeline = Pipeline(self.catalog, self.limits)
+        self.catalog: Catalog[Served] = Catalog(self.levels)
+        self.keeper = Keeper(store, self.limits, self.levels)
+        records = Records(self.limits.log_payload_bytes, with_arguments=log_arguments)
+        self.pipeline = Pipeline(self.catalog, self.limits, self.keeper.store, records)
+        self._repair = repair
+        self._owner = Caller("(local)", self.levels[-1])
 
     @overload
     def tool(self, function: Function, /, **options: Unpack[ToolOptions]) -> Function: ...
@@ -91,35 +119,38 @@ class Service:
         self.catalog.update(add=prepared, remove=old)
 
     @contextmanager
-    def feed(self) -> Iterator[Feed]:
-        """The changes to the tool list from now on."""
+    def feed(self, caller: Caller) -> Iterator[Feed]:
+        """The changes to the caller's tool list from now on."""
         feed = Feed()
 
         def announce(before: Family[Served] | None, after: Family[Served] | None) -> None:
-            if after is not None:
+            if after is not None and after.admits(caller):
                 feed.put(Change(after.stable))
-            elif before is not None:
+            elif before is not None and before.admits(caller):
                 feed.put(Change(before.stable, removed=True))
 
         with self.catalog.listen(announce):
             yield feed
 
-    def listed(self, ids: Sequence[str] | None) -> list[Served]:
-        return [family.stable for family in self.catalog.families(ids)]
+    def visible(self, caller: Caller, ids: Sequence[str] | None = None) -> list[Family[Served]]:
+        return [family for family in self.catalog.families(ids) if family.admits(caller)]
 
-    # The Toolset of an in-process `Access`.
+    # The Toolset of an in-process `Access`, whose caller is the process itself.
 
     async def listing(self, ids: Sequence[str] | None, session_id: str) -> Listing:
-        return Listing(self.listed(ids), self.features)
+        tools = [family.listed() for family in self.visible(self._owner, ids)]
+        return Listing(tools, self.features, self.keeper.store().id)
 
     async def changes(self) -> AsyncGenerator[Sequence[str] | None]:
-        with self.feed() as feed:
+        with self.feed(self._owner) as feed:
             yield None
             async for changes in feed:
                 yield [change.tool.id for change in changes]
 
     async def invoke(self, request: Request, timeout: float) -> list[Result]:
-        return await self.pipeline.invoke(request.private_copy(self.limits))
+        return await self.pipeline.invoke(request.private_copy(self.limits), self._owner)
 
     async def release(self) -> None:
         await self.pipeline.drain(self.limits.write_grace)
+        if (store := self.keeper.opened) is not None:
+            await asyncio.to_thread(store.calls.flush)

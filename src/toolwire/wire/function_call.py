@@ -9,7 +9,7 @@ from toolwire.core.call import Call, Request
 from toolwire.core.errors import ConfigError, Failure
 from toolwire.core.result import Result
 from toolwire.core.tool import Effect, Handler, Tool, ToolInfo
-from toolwire.core.values import Json, JsonObject, encode
+from toolwire.core.values import Json, JsonObject, digest, encode
 from toolwire.schema.normalise import normalise
 from toolwire.schema.params import read_parameters, summarise_parameters
 from toolwire.wire.message import Identifier, check_nesting, read_message, read_timestamp
@@ -96,6 +96,9 @@ def read_request(body: bytes, nesting: int) -> Request:
     arguments = {} if message.call_params is None else message.call_params
     check_nesting([arguments, message.context], body, nesting)
     key = message.idempotency_key or None
+    if key is None and message.trace_id and message.request_id:
+        # Callers reuse request ids, so only a repeat of the whole call is taken for the same call.
+        key = digest((message.trace_id, message.request_id, message.tool_id, arguments))
     call = Call(message.tool_id, arguments, message.version or None, None, key, message.request_id)
     sent_at = read_timestamp(message.call_timestamp)
     return Request([call], message.trace_id or "", message.trace_id, message.context or {}, sent_at=sent_at)

@@ -57,7 +57,8 @@ def read_sync(message: Json) -> Listing:
         tool = read_descriptor(entry, normalised=VALIDATION in features)
         if tool.id not in tools or version_order(tool.version) > version_order(tools[tool.id].version):
             tools[tool.id] = tool
-    return Listing(list(tools.values()), features)
+    store_id = message.get("storeId")
+    return Listing(list(tools.values()), features, store_id if isinstance(store_id, str) else None)
 
 
 def read_descriptor(entry: Json, *, normalised: bool = False) -> ToolInfo:
@@ -101,6 +102,7 @@ def write_invoke(request: Request) -> JsonObject:
         "toolInvokeList": [_invoke_item(call) for call in request.calls],
     }
     ours = {"traceId": request.trace_id, "context": request.context, "parallel": request.parallel}
+    ours["storeId"] = request.store_id
     return message | {name: value for name, value in ours.items() if value}
 
 

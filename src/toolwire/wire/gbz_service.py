@@ -37,6 +37,7 @@ class _Message(msgspec.Struct, rename="camel"):
     trace_id: Identifier | None = None
     context: JsonObject | None = None
     parallel: bool | None = None
+    store_id: Identifier | None = None
     operation: Any = None
     payload: msgspec.Raw = msgspec.Raw(b"{}")
 
@@ -116,6 +117,7 @@ def _invoke_request(message: _Message, body: bytes, nesting: int, *, enveloped: 
         message.context or {},
         bool(message.parallel),
         read_timestamp(message.timestamp),
+        message.store_id or None,
     )
     return InvokeRequest(request, message.session_id, enveloped)
 
@@ -144,13 +146,14 @@ def write_descriptor(tool: ToolInfo) -> JsonObject:
     return descriptor
 
 
-def write_sync(asked: ListRequest, features: Iterable[str], descriptors: bytes) -> bytes:
+def write_sync(asked: ListRequest, features: Iterable[str], store_id: str, descriptors: bytes) -> bytes:
     """Table 3, around an array of descriptors that is already encoded."""
     return encode(
         {
             "syncType": 2 if asked.update else 1,
             "timestamp": int(time.time()),
             "features": sorted(features),
+            "storeId": store_id,
             "toolSyncList": msgspec.Raw(descriptors),
         }
     )

@@ -1,0 +1,142 @@
+"""`toolwire calls`"""
+
+import contextlib
+import time
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from toolwire.cli.output import say, show, show_table
+from toolwire.cli.stores import StoreOption, open_store, read_moment, show_moment
+from toolwire.core.errors import ConfigError
+from toolwire.core.values import decode, shorten, to_text
+
+if TYPE_CHECKING:
+    from toolwire.store.calls import CallLog, Logged
+
+app = typer.Typer()
+
+AsLines = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+
+_FOLLOW_SECONDS = 0.25
+_PAGE = 1000
+
+
+@app.callback(invoke_without_command=True)
+def calls(
+    command: typer.Context,
+    tool: Annotated[str | None, typer.Option(help="A tool's id.")] = None,
+    caller: Annotated[str | None, typer.Option(help="A key's name.")] = None,
+    session: Annotated[str | None, typer.Option(help="A session id.")] = None,
+    trace: Annotated[str | None, typer.Option(help="A trace id.")] = None,
+    request: Annotated[str | None, typer.Option(help="A request id.")] = None,
+    code: Annotated[int | None, typer.Option(min=0, max=99999, help="A status code, such as 40001.")] = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Only failures.")] = False,
+    since: Annotated[str | None, typer.Option(help="A span such as 15m, or a date or time.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many of the newest to show.")] = 50,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing new calls.")] = False,
+    store: StoreOption = None,
+    as_json: AsLines = False,
+) -> None:
+    """Show the call log, and settle writes whose outcome is unknown."""
+    if command.invoked_subcommand:
+        command.obj = store
+        return
+    filters: dict[str, Any] = {
+        "tool": tool,
+        "caller": caller,
+        "session_id": session,
+        "trace_id": trace,
+        "request_id": request,
+        "code": 20000 if code == 0 else code,
+        "failed": failed,
+        "since": None if since is None else read_moment(since, "--since", ahead=False),
+    }
+    with open_store(store) as opened:
+        if dropped := opened.calls.total_dropped():
+            say(f"Warning: {dropped} records are missing, dropped while the store could not keep up.")
+        if count := len(opened.unknowns.all()):
+            say(f"{count} writes have an unknown outcome. See: toolwire calls unknown")
+        found = opened.calls.find(limit=limit, **filters)[::-1]
+        _print(found, as_json)
+        if follow:
+            with contextlib.suppress(KeyboardInterrupt):
+                _follow(opened.calls, filters, found[-1].id if found else 0, as_json)
+        elif not found:
+            say("No calls fit." + (" --tool takes a tool's id, not its name." if tool else ""))
+
+
+@app.command()
+def unknown(command: typer.Context, store: StoreOption = None, as_json: AsLines = False) -> None:
+    """List the writes that began and never reported back."""
+    with open_store(store or command.obj) as opened:
+        unknowns = opened.unknowns.all(limit=10**9)
+    if as_json:
+        for one in unknowns:
+            show(to_text(msgspec.structs.asdict(one) | {"at": show_moment(one.at)}))
+    elif unknowns:
+        rows = [
+            (one.id, show_moment(one.at), one.caller, one.tool, one.idempotency_key, one.request_id)
+            for one in unknowns
+        ]
+        show_table(("ID", "BEGAN", "CALLER", "TOOL", "IDEMPOTENCY KEY", "REQUEST"), rows)
+    else:
+        say("No outcome is unknown.")
+
+
+@app.command()
+def settle(
+    command: typer.Context,
+    id: Annotated[str, typer.Argument(help="As `toolwire calls unknown` shows it.")],
+    ran: Annotated[
+        bool,
+        typer.Option("--ran/--not-run", help="What you found in the tool's own system.", show_default=False),
+    ],
+    data: Annotated[
+        str | None, typer.Option(metavar="JSON", help="The result to replay, with --ran.")
+    ] = None,
+    store: StoreOption = None,
+) -> None:
+    """Say what became of a write. A resend is then replayed or, if it had not run, runs."""
+    if data is not None and not ran:
+        raise ConfigError("--data goes with --ran.")
+    try:
+        result = None if data is None else decode(data)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"--data is not JSON: {error}") from None
+    with open_store(store or command.obj) as opened:
+        opened.unknowns.settle(id, ran=ran, data=result)
+    say("Settled: a resend is replayed." if ran else "Settled: a resend will run.")
+
+
+def _follow(log: "CallLog", filters: dict[str, Any], last: int, as_json: bool) -> None:
+    while True:
+        found = log.find(limit=_PAGE, after=last, **filters)
+        _print(found, as_json)
+        last = found[-1].id if found else last
+        if len(found) < _PAGE:
+            time.sleep(_FOLLOW_SECONDS)
+
+
+def _print(found: list["Logged"], as_json: bool) -> None:
+    for call in found:
+        show(to_text(call.flat() | {"at": show_moment(call.at, "milliseconds")}) if as_json else _line(call))
+
+
+def _line(call: "Logged") -> str:
+    details = call.details
+    marks: list[str] = [mark for mark in ("replayed", "late") if mark in details]
+    marks += [f"{details['repairs']} repaired"] if "repairs" in details else []
+    words = [
+        show_moment(call.at),
+        f"{call.code} {details.get('reason', 'ok')}",
+        f"{call.tool}@{call.version}" if call.version else call.tool,
+        f"{call.duration_ms:.1f} ms",
+        call.caller,
+        call.request_id,
+        call.arguments is not None and shorten(to_text(call.arguments), 120),
+        marks and f"({', '.join(marks)})",
+        details.get("message"),
+    ]
+    return "  ".join(str(word) for word in words if word).replace("\n", "\\n")  # a caller cannot forge a line

@@ -1,0 +1,76 @@
+"""The `--store` option, and the store that it names."""
+
+import datetime
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolwire.cli.output import say
+from toolwire.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from toolwire.store.store import Store
+
+DEFAULT_STORE = Path(".toolwire", "toolwire.db")
+
+StoreOption = Annotated[
+    str | None,
+    typer.Option(
+        "--store",
+        envvar="TOOLWIRE_STORE",
+        metavar="PATH_OR_URL",
+        help=f"A SQLite file or a postgresql:// URL. By default {DEFAULT_STORE}.",
+        show_default=False,
+    ),
+]
+
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+@contextmanager
+def open_store(location: str | None, *, create: bool = False) -> Iterator["Store"]:
+    """Without `create` a missing file is a mistake: most often the command runs in the wrong folder."""
+    from toolwire.store.database import Unavailable
+    from toolwire.store.store import Store
+
+    location = location or str(DEFAULT_STORE)
+    if not create and "://" not in location and not (file := Path(location).expanduser()).exists():
+        raise ConfigError(
+            f"There is no store {file.resolve()}. Run this beside the served file, or pass --store."
+        )
+    store = Store(location)
+    say(f"Store: {store.name}")
+    try:
+        yield store
+    except Unavailable as error:
+        raise ConfigError(f"The store {store.name} cannot be used: {error}") from None
+    finally:
+        store.close()
+
+
+def read_seconds(text: str) -> float | None:
+    """`90s`, `15m`, `12h` or `30d`; a bare unit is one of it."""
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)? *([a-z]+)", text.strip().lower())
+    return float(found[1] or 1) * _SECONDS[found[2]] if found and found[2] in _SECONDS else None
+
+
+def read_moment(text: str, option: str, *, ahead: bool) -> float:
+    """A span from now, or an ISO 8601 date or time, which is local unless it has an offset."""
+    if (seconds := read_seconds(text)) is not None:
+        return datetime.datetime.now().timestamp() + (seconds if ahead else -seconds)
+    try:
+        return datetime.datetime.fromisoformat(text.strip()).timestamp()
+    except (ValueError, OverflowError):
+        raise ConfigError(
+            f"{option} takes a span such as 12h or 30d, or a date such as 2027-01-31."
+        ) from None
+
+
+def show_moment(seconds: float | None, timespec: str = "seconds") -> str | None:
+    if seconds is None:
+        return None
+    return datetime.datetime.fromtimestamp(seconds).astimezone().isoformat(timespec=timespec)

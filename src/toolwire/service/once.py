@@ -1,0 +1,62 @@
+"""At most one execution per caller and idempotency key."""
+
+import contextlib
+
+from toolwire.core.errors import failure
+from toolwire.core.result import Result
+from toolwire.core.values import canonical, decode, digest, to_text
+from toolwire.service.flight import Flight
+from toolwire.store.claims import Claim
+from toolwire.store.database import Unavailable
+from toolwire.store.store import Store
+
+# These are the tool's last word, though nobody knows what it had done by then.
+_FINAL = frozenset({"tool_crashed", "invalid_output"})
+
+
+async def take_claim(flight: Flight, tool_id: str, store: Store) -> Result | None:
+    """`None` if this call is to run, or the result to replay. Raises `Failure` if it is neither."""
+    if flight.request.store_id not in (None, store.id):
+        message = "An earlier attempt may have run, and this service has another store now. Check before repeating it."
+        raise failure("outcome_unknown", message)
+    key = flight.call.idempotency_key or ""
+    claim = Claim(flight.caller.name, key, _fingerprint(flight, tool_id), tool_id, flight.request_id)
+    flight.watch_soon()
+    earlier = await store.claims.take(claim)
+    if earlier is None:
+        flight.claim = claim
+        return None
+    if isinstance(earlier, Unavailable):
+        raise failure("store_unavailable", "Not run: the service cannot write to its store.", retry_after=1.0)
+    if earlier.result is not None:
+        earlier.result.replayed = True
+        return earlier.result
+    if earlier.state == "different":
+        raise failure(
+            "key_reused", "This idempotency key belongs to another call. Use a new key for a new call."
+        )
+    if earlier.state == "running":
+        raise failure(
+            "in_progress", "This call is still running. Send it again for its result.", retry_after=0.2
+        )
+    message = (
+        f"This call began and its outcome is unknown. An operator can settle it under the id {claim.id}."
+    )
+    raise failure("outcome_unknown", message)
+
+
+async def end_claim(claim: Claim, result: Result, store: Store) -> None:
+    error = result.error
+    if error is None or error.executed == "yes" or error.reason in _FINAL:
+        await store.claims.end(claim, "done", to_text(result))
+    else:
+        await store.claims.end(claim, "free" if error.executed == "no" else "unknown")
+
+
+def _fingerprint(flight: Flight, tool_id: str) -> str:
+    """Part of the store's format: claims written by one release are compared by the next."""
+    call, arguments = flight.call, flight.call.arguments
+    if isinstance(arguments, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            arguments = decode(canonical(decode(arguments)))
+    return digest((tool_id, call.version, flight.request.context, arguments))

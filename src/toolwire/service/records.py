@@ -1,0 +1,80 @@
+"""A call as the log keeps it: secrets hidden, payloads capped."""
+
+import time
+
+from msgspec import Raw
+
+from toolwire.core.result import Result
+from toolwire.core.values import Json, JsonObject, encode, shorten, storable, to_text
+from toolwire.service.flight import Flight
+from toolwire.store.calls import Entry
+
+_MAX_CORRECTIONS = 20
+
+
+class Records:
+    def __init__(self, payload_bytes: int, *, with_arguments: bool) -> None:
+        self.with_arguments = with_arguments
+        self._cap = payload_bytes
+
+    def arguments(self, flight: Flight, arguments: Json) -> str:
+        """Without a tool there is no telling what is secret, so those of an unknown one are left out."""
+        if not self.with_arguments or flight.family is None:
+            return ""
+        for tool in flight.family.versions.values():
+            if tool.checker.secrets is not None:
+                arguments = tool.checker.secrets.mask(arguments)
+        return self._capped(arguments, self._cap)
+
+    def entry(self, flight: Flight, result: Result) -> Entry:
+        request, trace_id = flight.request, flight.request.trace_id
+        return Entry(
+            time.time() - result.cost_time / 1000,
+            storable(flight.caller.name),
+            storable(request.session_id),
+            "" if trace_id is None or trace_id == request.session_id else storable(trace_id),
+            storable(result.request_id),
+            storable(result.tool_id),
+            storable(result.version),
+            int(result.code),
+            result.cost_time,
+            flight.logged_arguments,
+            self._details(flight, result),
+        )
+
+    def _details(self, flight: Flight, result: Result) -> str:
+        details: JsonObject = {}
+        if (error := result.error) is not None:
+            details = {"reason": shorten(error.reason, 100), "executed": error.executed}
+            details["field"] = shorten(error.error_field, 200)
+            if self.with_arguments:  # a message may quote them
+                details["message"] = shorten(error.error_msg, self._cap // 4)
+        if result.corrections and not result.replayed:
+            details["corrections"] = [
+                {"field": shorten(one.field, 200), "rule": one.rule} | self._change(one.from_, one.to)
+                for one in result.corrections[:_MAX_CORRECTIONS]
+            ]
+            details["repairs"] = len(result.corrections)
+            if flight.logged_repaired:
+                details["repaired"] = Raw(flight.logged_repaired)
+        if result.replayed:
+            details["replayed"] = True
+        if flight.expired:
+            details["late"] = True
+        if flight.request.sent_at is not None:
+            details["sent_at"] = flight.request.sent_at
+        return to_text(details) if details else ""
+
+    def _change(self, before: Json, after: Json) -> JsonObject:
+        if not self.with_arguments:
+            return {}
+        share = self._cap // _MAX_CORRECTIONS
+        return {"from": Raw(self._capped(before, share)), "to": Raw(self._capped(after, share))}
+
+    @staticmethod
+    def _capped(value: Json, cap: int) -> str:
+        """JSON. What is too long becomes a string that says so."""
+        encoded = encode(value)
+        if len(encoded) <= cap:
+            return encoded.decode()
+        return to_text(f"{encoded[:cap].decode(errors='ignore')}… (cut from {len(encoded)} bytes)")

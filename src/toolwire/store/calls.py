@@ -1,0 +1,188 @@
+"""The call log: written in batches, off the event loop."""
+
+import logging
+import threading
+import time
+from collections import deque
+from typing import Any, NamedTuple
+
+import msgspec
+
+from toolwire.core.result import Code
+from toolwire.core.values import Json, JsonObject, decode, storable
+from toolwire.store.database import Database, Row, Unavailable, change_rows
+from toolwire.store.writer import Writer
+
+logger = logging.getLogger("toolwire")
+
+FLUSH_SECONDS = 0.2
+
+_MAX_WAITING = 50_000
+_RETRY_SECONDS = 2.0
+_MAX_A_FLUSH = 5000
+
+
+class Entry(NamedTuple):
+    """A call as it is written."""
+
+    at: float
+    caller: str
+    session_id: str
+    trace_id: str
+    """Empty if the session is the trace."""
+    request_id: str
+    tool: str
+    version: str
+    code: int
+    duration_ms: float
+    arguments: str
+    """JSON, or empty if they were left out."""
+    details: str
+    """A JSON object of what few calls have, such as an error or corrections. Empty if there is none."""
+
+
+class Logged(msgspec.Struct):
+    """A call as it is read."""
+
+    id: int
+    at: float
+    caller: str
+    session_id: str
+    trace_id: str
+    request_id: str
+    tool: str
+    version: str
+    code: int
+    duration_ms: float
+    arguments: Json
+    details: JsonObject
+
+    def flat(self) -> JsonObject:
+        fields = msgspec.structs.asdict(self)
+        details: JsonObject = fields.pop("details")
+        return fields | details
+
+
+_COLUMNS = ", ".join(Entry._fields)
+_FILTERS = {
+    "caller": "caller = ?",
+    "tool": "tool = ?",
+    "session_id": "session_id = ?",
+    "request_id": "request_id = ?",
+    "since": "at >= ?",
+    "before": "id < ?",
+    "after": "id > ?",
+}
+
+
+class CallLog:
+    def __init__(self, database: Database, writer: Writer) -> None:
+        self.dropped = 0
+        """Records that this process could not keep."""
+        self._database = database
+        self._writer = writer
+        self._waiting: deque[Entry] = deque()
+        self._reported = 0
+        self._due = 0.0
+        self._flushing = threading.Lock()
+
+    def add(self, entry: Entry) -> None:
+        if len(self._waiting) < _MAX_WAITING:
+            self._waiting.append(entry)
+        else:
+            self.dropped += 1
+        self._writer.ensure_running()
+
+    @property
+    def is_pending(self) -> bool:
+        return bool(self._waiting)
+
+    def perform(self) -> None:
+        if time.monotonic() >= self._due:
+            is_written = self._write()
+            is_behind = len(self._waiting) >= _MAX_A_FLUSH
+            self._due = time.monotonic() + (
+                _RETRY_SECONDS if not is_written else 0 if is_behind else FLUSH_SECONDS
+            )
+
+    def flush(self) -> None:
+        """Write all that waits, now."""
+        while self._write() and len(self._waiting) >= _MAX_A_FLUSH // 10:
+            pass
+        self._write()
+
+    def close(self) -> None:
+        self.flush()
+        if lost := len(self._waiting) + self.dropped - self._reported:
+            logger.error(
+                "%d call records were dropped: the store %s cannot be written.", lost, self._database.name
+            )
+
+    def _write(self) -> bool:
+        with self._flushing:
+            entries = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MAX_A_FLUSH))]
+            dropped = self.dropped - self._reported
+            if not entries and not dropped:
+                return True
+            try:
+                with self._database.transaction() as connection:
+                    change_rows(
+                        connection, f"INSERT INTO toolwire_calls ({_COLUMNS}) VALUES {{rows}}", entries
+                    )
+                    if dropped:
+                        connection.change(
+                            "UPDATE toolwire_meta SET dropped_calls = dropped_calls + ?", dropped
+                        )
+            except Unavailable as error:
+                self._waiting.extendleft(reversed(entries))
+                message = "The call log cannot be written (%s): %d records wait, and %d were dropped."
+                logger.warning(message, error, len(self._waiting), dropped)
+                return False
+            if dropped:
+                logger.warning("%d call records were dropped while the log was behind.", dropped)
+                self._reported += dropped
+            return True
+
+    def total_dropped(self) -> int:
+        """By every process that ever used the store."""
+        return int(self._database.query("SELECT dropped_calls FROM toolwire_meta")[0][0])
+
+    def find(
+        self,
+        *,
+        limit: int,
+        trace_id: str | None = None,
+        code: int | None = None,
+        failed: bool = False,
+        **filters: Any,
+    ) -> list[Logged]:
+        """The newest calls that fit, newest first; with `after`, the oldest, oldest first. See `_FILTERS`."""
+        given = {_FILTERS[name]: value for name, value in filters.items() if value is not None}
+        if code is not None:
+            given["code = ?"] = code
+        # Spelled out, so that the planner sees that the partial indexes apply.
+        fixed = ["code <> 20000"] if failed or code not in (None, Code.SUCCESS) else []
+        if trace_id is None:
+            ways = [given]
+        else:
+            ways = [given | {"trace_id <> '' AND trace_id = ?": trace_id}]
+            ways.append(given | {"trace_id = '' AND session_id = ?": trace_id})
+        oldest_first = filters.get("after") is not None
+        rows = [
+            row
+            for way in ways
+            for row in self._database.query(
+                f"""SELECT id, {_COLUMNS} FROM toolwire_calls WHERE {" AND ".join(["TRUE", *fixed, *way])}
+                    ORDER BY id {"ASC" if oldest_first else "DESC"} LIMIT ?""",
+                *(storable(value) if isinstance(value, str) else value for value in way.values()),
+                limit,
+            )
+        ]
+        return [_read(row) for row in sorted(rows, reverse=not oldest_first)[:limit]]
+
+
+def _read(row: Row) -> Logged:
+    logged = Logged(*row)
+    logged.trace_id = logged.trace_id or logged.session_id
+    logged.arguments, logged.details = decode(row[-2] or "null"), decode(row[-1] or "{}")
+    return logged

@@ -1,0 +1,41 @@
+"""Deleting what is past its retention, a little at a time, so that no claim waits long behind it."""
+
+import contextlib
+import time
+
+from toolwire.core.limits import Limits
+from toolwire.store.database import Connection, Database, Unavailable
+
+_EVERY_SECONDS = 10.0
+_ROWS_A_TURN = 2000
+_RECORDS_IN_MEMORY = 10_000
+
+
+class Cleanup:
+    def __init__(self, database: Database, limits: Limits) -> None:
+        self._database = database
+        self._limits = limits
+        self._due = 0.0
+
+    @property
+    def is_pending(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def perform(self) -> None:
+        deleted = 0
+        # Claims and the log report a store that is down.
+        with contextlib.suppress(Unavailable), self._database.transaction() as connection:
+            now = connection.now()
+            sql = """DELETE FROM toolwire_claims WHERE expires_at < ? AND id IN
+                     (SELECT id FROM toolwire_claims WHERE expires_at < ? LIMIT ?)"""
+            deleted = max(connection.change(sql, now, now, _ROWS_A_TURN), self._old_calls(connection, now))
+        pause = min(_EVERY_SECONDS, self._limits.claim_seconds, self._limits.log_seconds)
+        self._due = time.monotonic() + (pause if deleted < _ROWS_A_TURN else 0)
+
+    def _old_calls(self, connection: Connection, now: float) -> int:
+        """Ids follow time closely enough that only the oldest rows need a look."""
+        keep = self._limits.log_records
+        keep = min(keep, _RECORDS_IN_MEMORY) if self._database.is_private else keep
+        sql = """DELETE FROM toolwire_calls WHERE id IN (SELECT id FROM toolwire_calls ORDER BY id LIMIT ?)
+                 AND (at < ? OR id <= (SELECT max(id) FROM toolwire_calls) - ?)"""
+        return connection.change(sql, _ROWS_A_TURN, now - self._limits.log_seconds, keep)

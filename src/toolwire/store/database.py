@@ -1,0 +1,98 @@
+"""What the store needs of a database. Statements use `?`, and only SQL that SQLite and PostgreSQL share."""
+
+import itertools
+import queue
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Protocol
+
+Row = tuple[Any, ...]
+
+_ROWS_A_STATEMENT = 500
+
+
+class Unavailable(Exception):
+    """The database is locked, full or out of reach."""
+
+
+class Connection(Protocol):
+    def query(self, sql: str, *values: object) -> list[Row]: ...
+
+    def change(self, sql: str, *values: object) -> int:
+        """The number of rows changed."""
+
+    def now(self) -> float:
+        """The database's clock, which all replicas share."""
+
+    def transaction(self, *, alone: bool = False) -> AbstractContextManager[object]:
+        """With `alone`, it waits for every other transaction that asked for the same."""
+
+    def close(self) -> None: ...
+
+
+def change_rows(connection: Connection, sql: str, rows: Sequence[Row]) -> int:
+    """Run `sql` with `rows` in place of `{rows}`.
+
+    Not `executemany`, which gives up the GIL for each row and then waits for a busy event loop to return it.
+    """
+    changed = 0
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        chunk = rows[start : start + _ROWS_A_STATEMENT]
+        marks = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
+        changed += connection.change(sql.format(rows=marks), *itertools.chain.from_iterable(chunk))
+    return changed
+
+
+class Database(ABC):
+    """A small pool of connections, for any thread."""
+
+    name: str
+    """Safe to print."""
+    serial: str
+    """The type of a primary key that counts upwards."""
+    errors: tuple[type[Exception], ...]
+    is_private = False
+    """No other process can see it, and it ends with this one."""
+    may_commit_unseen = False
+    """A commit that was reported as failed may have happened, as when a connection breaks."""
+
+    def __init__(self, size: int) -> None:
+        self._idle: queue.LifoQueue[Connection | None] = queue.LifoQueue()
+        for _ in range(size):
+            self._idle.put(None)
+
+    @abstractmethod
+    def _connect(self) -> Connection: ...
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        """Raises `Unavailable` for any error of the database."""
+        connection = self._idle.get()
+        try:
+            connection = connection or self._connect()
+            yield connection
+        except self.errors as error:
+            if connection is not None and not self.is_private:
+                connection.close()
+                connection = None
+            raise Unavailable(" ".join(str(error).split())) from error
+        finally:
+            self._idle.put(connection)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        with self.connection() as connection, connection.transaction():
+            yield connection
+
+    def query(self, sql: str, *values: object) -> list[Row]:
+        with self.connection() as connection:
+            return connection.query(sql, *values)
+
+    def close(self) -> None:
+        """Close the idle connections. A later use opens new ones."""
+        with self._idle.mutex:
+            for index, connection in enumerate(self._idle.queue):
+                if connection is not None:
+                    connection.close()
+                    self._idle.queue[index] = None

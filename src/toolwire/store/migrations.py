@@ -1,0 +1,102 @@
+"""The store's format. A released migration is never edited: a change is a new one at the end."""
+
+from toolwire.core.call import new_id
+from toolwire.core.errors import ConfigError
+from toolwire.store.database import Connection, Database, Unavailable
+
+MIGRATIONS = [
+    """
+    CREATE TABLE toolwire_keys (
+        hash TEXT PRIMARY KEY,
+        name TEXT NOT NULL,
+        authority TEXT NOT NULL,
+        operator INTEGER NOT NULL,
+        tools TEXT,
+        rate DOUBLE PRECISION,
+        rate_period DOUBLE PRECISION NOT NULL,
+        created_at DOUBLE PRECISION NOT NULL,
+        expires_at DOUBLE PRECISION,
+        revoked_at DOUBLE PRECISION
+    );
+    CREATE UNIQUE INDEX toolwire_keys_name ON toolwire_keys (name) WHERE revoked_at IS NULL;
+
+    CREATE TABLE toolwire_claims (
+        id TEXT PRIMARY KEY,
+        caller TEXT NOT NULL,
+        idempotency_key TEXT NOT NULL,
+        fingerprint TEXT NOT NULL,
+        tool TEXT NOT NULL,
+        request_id TEXT NOT NULL,
+        attempt TEXT NOT NULL,
+        state TEXT NOT NULL,
+        outcome TEXT,
+        created_at DOUBLE PRECISION NOT NULL,
+        lease_until DOUBLE PRECISION NOT NULL,
+        expires_at DOUBLE PRECISION NOT NULL
+    );
+    CREATE INDEX toolwire_claims_expiry ON toolwire_claims (expires_at);
+    CREATE INDEX toolwire_claims_unsettled ON toolwire_claims (created_at) WHERE state <> 'done';
+
+    CREATE TABLE toolwire_calls (
+        id {serial},
+        at DOUBLE PRECISION NOT NULL,
+        caller TEXT NOT NULL,
+        session_id TEXT NOT NULL,
+        trace_id TEXT NOT NULL,
+        request_id TEXT NOT NULL,
+        tool TEXT NOT NULL,
+        version TEXT NOT NULL,
+        code INTEGER NOT NULL,
+        duration_ms DOUBLE PRECISION NOT NULL,
+        arguments TEXT NOT NULL,
+        details TEXT NOT NULL
+    );
+    CREATE INDEX toolwire_calls_caller ON toolwire_calls (caller, id);
+    CREATE INDEX toolwire_calls_tool ON toolwire_calls (tool, id);
+    CREATE INDEX toolwire_calls_session ON toolwire_calls (session_id, id);
+    CREATE INDEX toolwire_calls_request ON toolwire_calls (request_id);
+    CREATE INDEX toolwire_calls_trace ON toolwire_calls (trace_id, id) WHERE trace_id <> '';
+    CREATE INDEX toolwire_calls_failed ON toolwire_calls (id) WHERE code <> 20000;
+    CREATE INDEX toolwire_calls_code ON toolwire_calls (code, id) WHERE code <> 20000
+    """,
+]
+
+_META = """
+    CREATE TABLE IF NOT EXISTS toolwire_meta (
+        id TEXT PRIMARY KEY,
+        format INTEGER NOT NULL,
+        revision BIGINT NOT NULL DEFAULT 0,
+        dropped_calls BIGINT NOT NULL DEFAULT 0,
+        levels TEXT
+    )
+"""
+
+
+def migrate(database: Database) -> str:
+    """Bring the store to this release's format, and return its id. Processes that start together do it once."""
+    try:
+        [(id, format)] = database.query("SELECT id, format FROM toolwire_meta")
+    except (Unavailable, ValueError):
+        format = 0
+    if format < len(MIGRATIONS):  # a current store opens without a write, so also on a full disk
+        with database.connection() as connection, connection.transaction(alone=True):
+            id, format = _upgrade(connection, database.serial)
+    if format > len(MIGRATIONS):
+        raise ConfigError(
+            f"The store {database.name} was written by a newer Toolwire: its format is {format}, and this "
+            f"release knows {len(MIGRATIONS)}. Upgrade Toolwire, or use another store."
+        )
+    return str(id)
+
+
+def _upgrade(connection: Connection, serial: str) -> tuple[str, int]:
+    connection.change(_META)
+    if not connection.query("SELECT id FROM toolwire_meta"):
+        connection.change("INSERT INTO toolwire_meta (id, format) VALUES (?, 0)", new_id())
+    [(id, format)] = connection.query("SELECT id, format FROM toolwire_meta")
+    for migration in MIGRATIONS[format:]:
+        for statement in migration.format(serial=serial).split(";"):
+            connection.change(statement)
+        format += 1
+        connection.change("UPDATE toolwire_meta SET format = ?", format)
+    return id, format
