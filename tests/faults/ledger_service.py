@@ -1,0 +1,33 @@
+"""The service under faults: one write, which would happen again if it were run again."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from toolwire import Limits, Service
+
+LEDGER = Path(os.environ["TOOLWIRE_FAULT_LEDGER"])
+
+# A short lease, so that writes cut off by a kill are soon declared unknown.
+service = Service("ledger", limits=Limits(lease_seconds=1.0))
+
+
+@service.tool
+async def record(number: int, pause: float) -> dict[str, int]:
+    """Append a number to the ledger.
+
+    Args:
+        number: Tells this write from the others.
+        pause: Seconds to wait before the effect and after it, so that a kill can fall on either side.
+    """
+    await asyncio.sleep(pause)
+    await asyncio.to_thread(_append, number)
+    await asyncio.sleep(pause)
+    return {"number": number}
+
+
+def _append(number):
+    # One write in append mode: a kill cannot tear the line, and replicas cannot interleave theirs.
+    with LEDGER.open("ab", buffering=0) as ledger:
+        ledger.write(b"%d\n" % number)
+        os.fsync(ledger.fileno())
