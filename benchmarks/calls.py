@@ -1,12 +1,19 @@
 """What one tool call costs the server, in Toolwire and its peers."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from benchmarks.harness import Options, serve_asgi, serve_toolwire
-from benchmarks.load import CONNECTIONS, Exchange, compact_json, compare, require_wrk
+from benchmarks.load import CONNECTIONS, FRESH, Exchange, compact_json, compare, require_wrk
 from benchmarks.report import print_table
 
 TOOL_NAME = "quote"
 ARGUMENTS = {"item": "tea", "quantity": 3, "unit_cents": 350}
 EXPECTED_OUTPUT = compact_json({"item": "tea", "total_cents": 1050})
+
+BATCH_ITEMS = 100
+# Few enough that all their items fit within the default limit on calls in flight.
+BATCH_CONNECTIONS = 8
 
 # The stateless revision, which the SDK serves far faster than those with a handshake.
 MCP_REVISION = "2026-07-28"
@@ -16,14 +23,8 @@ FASTMCP_ENVIRONMENT = {
     "FASTMCP_TELEMETRY_MODE": "off",
 }
 
-STANDARD_CALL = Exchange(
-    path="/gbz185",
-    body={
-        "sessionId": "s",
-        "toolInvokeList": [{"toolId": TOOL_NAME, "toolVersion": "1.0.0", "toolInputParam": ARGUMENTS}],
-    },
-    expected=['"code":0', f'"toolOutputParam":{EXPECTED_OUTPUT}'],
-)
+READ = {"toolId": TOOL_NAME, "toolVersion": "1.0.0", "toolInputParam": ARGUMENTS}
+KEYED_WRITE = READ | {"toolId": "order", "idempotencyKey": FRESH}
 
 MCP_CALL = Exchange(
     path="/mcp",
@@ -50,31 +51,50 @@ MCP_CALL = Exchange(
 )
 
 
+def standard_call(key: str, item: Mapping[str, object], times: int = 1) -> Exchange:
+    return Exchange(
+        path="/gbz185",
+        headers={"Authorization": f"Bearer {key}"},
+        body={"sessionId": "s", "toolInvokeList": [item] * times},
+        expected=['"code":0', f'"toolOutputParam":{EXPECTED_OUTPUT}'],
+        calls=times,
+    )
+
+
 def run(options: Options) -> None:
     require_wrk()
     with (
-        serve_toolwire("toolwire_calls") as toolwire,
+        serve_toolwire("toolwire_calls") as (toolwire, key),
         serve_asgi("mcp SDK", "mcp_calls") as sdk,
         serve_asgi("FastMCP", "fastmcp_calls", FASTMCP_ENVIRONMENT) as fastmcp,
         serve_asgi("Empty ASGI handler", "empty_handler") as floor,
     ):
-        exchanges = {toolwire: STANDARD_CALL, sdk: MCP_CALL, fastmcp: MCP_CALL, floor: STANDARD_CALL}
-        medians = compare(exchanges, options)
+        batch = replace(standard_call(key, READ, BATCH_ITEMS), connections=BATCH_CONNECTIONS)
+        cases = {
+            "Toolwire, read": (toolwire, standard_call(key, READ)),
+            "Toolwire, durable keyed write": (toolwire, standard_call(key, KEYED_WRITE)),
+            f"Toolwire, read in a batch of {BATCH_ITEMS}": (toolwire, batch),
+            sdk.name: (sdk, MCP_CALL),
+            fastmcp.name: (fastmcp, MCP_CALL),
+            floor.name: (floor, standard_call(key, READ)),
+        }
+        medians = compare(cases, options)
 
-    baseline = medians[sdk]
+    baseline = medians[sdk.name]
     print_table(
-        f"calls: one worker, wrk with {CONNECTIONS} connections, every answer checked, "
-        f"median of {options.rounds} rounds of {options.seconds} s",
-        ["Server", "CPU µs a call", "Calls/s", "p99 ms", "CPU vs mcp SDK", "Calls/s vs mcp SDK"],
+        f"calls: one worker, wrk with {CONNECTIONS} connections ({BATCH_CONNECTIONS} for batches), "
+        f"every answer checked, median of {options.rounds} rounds of {options.seconds} s; "
+        "Toolwire with a bearer key, a store file and the call log",
+        ["Server", "CPU µs a call", "Calls/s", "p99 ms a request", "CPU vs mcp SDK", "Calls/s vs mcp SDK"],
         (
             [
-                server.name,
-                f"{figures.cpu_us_per_request:,.0f}",
-                f"{figures.requests_per_second:,.0f}",
+                name,
+                f"{figures.cpu_us_per_call:,.0f}",
+                f"{figures.calls_per_second:,.0f}",
                 f"{figures.p99_ms:,.1f}",
-                f"{figures.cpu_us_per_request / baseline.cpu_us_per_request:.2f}x",
-                f"{figures.requests_per_second / baseline.requests_per_second:.2f}x",
+                f"{figures.cpu_us_per_call / baseline.cpu_us_per_call:.2f}x",
+                f"{figures.calls_per_second / baseline.calls_per_second:.2f}x",
             ]
-            for server, figures in medians.items()
+            for name, figures in medians.items()
         ),
     )

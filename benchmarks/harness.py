@@ -46,9 +46,19 @@ class Server:
         return total
 
 
-def serve_toolwire(module: str) -> AbstractContextManager[Server]:
-    """Serve the `Service` of a module in `benchmarks.servers`, the way a user would."""
-    return _serve("Toolwire", ["toolwire", "serve", f"benchmarks/servers/{module}.py"], ready_path="/healthz")
+@contextmanager
+def serve_toolwire(module: str) -> Iterator[tuple[Server, str]]:
+    """Serve a module in `benchmarks.servers` as in production: a store file, the call log on, and the key given."""
+    with tempfile.TemporaryDirectory() as folder:
+        store = f"--store={Path(folder) / 'toolwire.db'}"
+        key = _toolwire("keys", "create", "bench", store).stdout.strip()
+        command = ["toolwire", "serve", f"benchmarks/servers/{module}.py", store]
+        with _serve("Toolwire", command, ready_path="/healthz") as server:
+            yield server, key
+        # A log that is empty, or that warns of dropped records, would make calls look cheaper than they are.
+        log = _toolwire("calls", "--limit=1", store)
+        if not log.stdout or "Warning" in log.stderr:
+            raise BenchmarkError(f"Toolwire did not log every call:\n{log.stderr.strip()}")
 
 
 def serve_asgi(
@@ -101,6 +111,13 @@ def _serve(
             yield Server(name, f"http://{HOST}:{port}", psutil.Process(process.pid))
         finally:
             _stop(process)
+
+
+def _toolwire(*arguments: str) -> subprocess.CompletedProcess[str]:
+    done = subprocess.run([sys.executable, "-m", "toolwire", *arguments], capture_output=True, text=True)
+    if done.returncode:
+        raise BenchmarkError(f"toolwire {arguments[0]} failed:\n{done.stderr.strip()}")
+    return done
 
 
 def _free_port() -> int:

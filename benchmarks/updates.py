@@ -15,8 +15,8 @@ ROUND_TIMEOUT_SECONDS = 30
 
 
 def run(options: Options) -> None:
-    with serve_toolwire("toolwire_updates") as server:
-        delays = asyncio.run(_time_rounds(server.url, options.rounds))
+    with serve_toolwire("toolwire_updates") as (server, key):
+        delays = asyncio.run(_time_rounds(server.url, key, options.rounds))
     print_table(
         f"updates: from the call that adds a tool until the last client has it, {options.rounds} rounds, "
         "all clients in one process",
@@ -25,13 +25,13 @@ def run(options: Options) -> None:
     )
 
 
-async def _time_rounds(url: str, rounds: int) -> list[float]:
+async def _time_rounds(url: str, key: str, rounds: int) -> list[float]:
     # Imported late, so that a missing Toolwire is reported by the server's start, without a traceback.
     from toolwire import Access
 
     async with AsyncExitStack() as stack:
-        publisher = await stack.enter_async_context(Access(url))
-        clients = [await stack.enter_async_context(Access(url)) for _ in range(CLIENTS)]
+        publisher = await stack.enter_async_context(Access(url, key=key))
+        clients = [await stack.enter_async_context(Access(url, key=key)) for _ in range(CLIENTS)]
         await asyncio.gather(*(client.list_tools() for client in clients))
         streams = [await stack.enter_async_context(client.updates()) for client in clients]
 
