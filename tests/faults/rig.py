@@ -9,6 +9,7 @@ import os
 import random
 from collections import Counter
 from contextlib import asynccontextmanager, closing, suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -142,16 +143,23 @@ async def write_through_crashes(access, crash, *, writes, crashes, seed, writers
     moments = {int(stretch * (nth + chance.uniform(0.75, 1.25))) for nth in range(crashes)}
     numbers, results, crashing = iter(range(writes)), {}, asyncio.Lock()
 
-    async def write():
-        for number in numbers:
+    async def write(share):
+        for number in share:
             if number in moments:
                 async with crashing:
+                    for nth in range(1, 5):
+                        group.create_task(write_late(nth * 0.05))
                     await crash()
             results[number] = await access.call("record", {"number": number, "pause": pauses[number]})
 
+    async def write_late(delay):
+        """A crash leaves every writer waiting on a write in doubt, so others must begin during the outage."""
+        await asyncio.sleep(delay)
+        await write(islice(numbers, 1))
+
     async with asyncio.TaskGroup() as group:
         for _ in range(writers):
-            group.create_task(write())
+            group.create_task(write(numbers))
     return results
 
 

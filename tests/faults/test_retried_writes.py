@@ -6,7 +6,6 @@ TOOLWIRE_FAULT_WRITES=2000 is the full form, TOOLWIRE_FAULT_SEED picks other fau
 import asyncio
 import os
 from collections import Counter
-from contextlib import nullcontext
 
 import pytest
 
@@ -31,8 +30,10 @@ async def test_no_write_happens_twice_under_lost_replies_and_kills(tmp_path):
 
         async def crash():
             server.kill()
-            # In turn, callers meet a broken connection and a refused one.
-            async with proxy.refusing() if server.kills % 2 == 0 else nullcontext():
+            if server.kills % 4 == 1:  # a long outage, in which new writes use up their retries
+                async with proxy.refusing():
+                    await asyncio.gather(server.start(), asyncio.sleep(2))
+            else:
                 await server.start()
 
         results = await write_through_crashes(access, crash, writes=WRITES, crashes=CRASHES, seed=SEED)
@@ -47,6 +48,7 @@ async def test_no_write_happens_twice_under_lost_replies_and_kills(tmp_path):
     assert proxy.drops.keys() == {"before", "in place", "partway"}
     assert counts["replayed"] > 0
     assert reasons["outcome_unknown"] > 0, "no kill fell between a claim and its result"
+    assert counts["not run"] > 0
     assert counts["successful"] > WRITES / 3
 
 
