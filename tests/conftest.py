@@ -26,3 +26,9 @@ async def connect(request):
             return await stack.enter_async_context(Access(target, **options))
 
         yield open_access
+
+
+@pytest.fixture
+def store(tmp_path):
+    """Where a test's store is."""
+    return str(tmp_path / "store.db")

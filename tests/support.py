@@ -19,7 +19,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from toolwire import Service, Tool, create_app
+from toolwire import Caller, Service, Tool, create_app
 from toolwire.server.run import Server, listen, url_of
 
 ROOT = Path(__file__).parent.parent
@@ -72,6 +72,17 @@ def service_of(*tools, name="test", **options):
     for tool in tools:
         service.add(tool)
     return service
+
+
+def key_for(service, name, authority="common", **options):
+    return service.keeper.store().keys.create(Caller(name, authority, **options))
+
+
+def logged(service, **filters):
+    """The call log, oldest first."""
+    calls = service.keeper.store().calls
+    calls.flush()
+    return [call.flat() for call in reversed(calls.find(limit=10_000, **filters))]
 
 
 @asynccontextmanager

@@ -1,0 +1,96 @@
+import json
+import resource
+
+from pydantic import BaseModel, SecretStr
+
+from tests.support import echo_tool, eventually, invoke, item, logged, run, served, service_of, serving, write
+from toolwire import Access, Limits, Service, ToolError
+
+COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}}
+
+
+async def test_a_record_tells_who_called_what_and_how_it_ended(store):
+    service = service_of(echo_tool(schema=COUNT), store=store)
+    async with serving(service) as url:
+        await invoke(url, item("echo", {"n": "7"}, requestId="r"), item("echo", {"n": "七\0个"}), traceId="t")
+    good, bad = logged(service, trace_id="t")
+    expected = {
+        "caller": "(anonymous)",
+        "session_id": "s",
+        "request_id": "r",
+        "version": "1.0.0",
+        "code": 20000,
+    }
+    assert good.items() >= (expected | {"arguments": {"n": "7"}, "repaired": {"n": 7}}).items()
+    assert [(one["field"], one["from"], one["to"]) for one in good["corrections"]] == [("n", "7", 7)]
+    assert (bad["code"], bad["field"], bad["arguments"]) == (40001, "n", {"n": "七\0个"})
+    assert logged(service, failed=True) == [bad]
+
+
+class Login(BaseModel):
+    user: str
+    password: SecretStr
+
+
+async def test_a_secret_is_in_no_record_error_correction_or_log_line(store, caplog):
+    service = Service(store=store)
+
+    @service.tool
+    def sign_in(login: Login, how: str):
+        said = f"wrong password {login.password.get_secret_value()}"
+        raise ToolError(said) if how == "refuse" else RuntimeError(said)
+
+    login = {"user": "u", "password": "271828182"}
+    attempts = [
+        {"login": login, "how": "refuse"},
+        {"login": login, "how": "crash"},
+        {"login": json.dumps(login), "how": "refuse"},
+        {"login": login | {"password": 271828182}, "how": "refuse"},
+        {"login": {"user": "u", "pasword": "271828182"}, "how": "refuse"},
+        json.dumps({"login": login})[:-1],
+    ]
+    async with Access(service) as access:
+        results = [await access.call("sign_in", arguments) for arguments in attempts]
+    assert len(logged(service)) == len(attempts)
+    assert "wrong password" in caplog.text
+    assert "271828182" not in f"{results} {logged(service)} {caplog.text}"
+
+
+async def test_payloads_are_capped_or_left_out(store):
+    capped = service_of(echo_tool(), store=store, limits=Limits(log_payload_bytes=100))
+    silent = service_of(echo_tool(schema=COUNT), log_arguments=False)
+    for service in (capped, silent):
+        async with Access(service) as access:
+            await access.call("echo", {"n": "长" * 1000})
+    assert logged(capped)[0]["arguments"].endswith("长… (cut from 3008 bytes)")
+    assert "长" not in str(logged(silent))
+
+
+async def test_the_log_keeps_only_the_newest(store):
+    service = service_of(echo_tool(), store=store, limits=Limits(log_records=5, claim_seconds=0.1))
+    async with serving(service) as url:
+        await invoke(url, *(item("echo", {"n": n}) for n in range(20)))
+        await eventually(lambda: [call["arguments"]["n"] for call in logged(service)] == [15, 16, 17, 18, 19])
+
+
+async def test_a_full_disk_refuses_writes_and_counts_the_records_it_drops(tmp_path):
+    tools = write(
+        tmp_path / "tools.py",
+        """
+        from toolwire import Service
+        service = Service()
+        @service.tool(effect="read")
+        async def look(): ...
+        @service.tool
+        async def change(): ...
+        """,
+    )
+    with served(tools) as process:
+        resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
+        [refused] = await invoke(process.url, item("change", idempotencyKey="k"))
+        assert refused["errorDetail"]["reason"] == "store_unavailable"
+        for _ in range(56):
+            assert {one["code"] for one in await invoke(process.url, *[item("look")] * 1000)} == {0}
+        resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    shown = run("calls", "--json", "--limit", 100_000, cwd=tmp_path)
+    assert f"{56_001 - len(shown.stdout.splitlines())} records are missing" in shown.stderr
