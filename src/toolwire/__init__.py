@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from toolwire.core.errors import ToolError as ToolError
     from toolwire.core.limits import Limits as Limits
     from toolwire.core.result import Code as Code
+    from toolwire.core.result import Reply as Reply
     from toolwire.core.result import Result as Result
     from toolwire.core.tool import Tool as Tool
     from toolwire.core.tool import ToolInfo as ToolInfo
@@ -35,6 +36,7 @@ _HOMES = {
     "Context": "core.context",
     "Limits": "core.limits",
     "Remote": "client.remote",
+    "Reply": "core.result",
     "Result": "core.result",
     "Service": "service.service",
     "SyncAccess": "client.blocking",

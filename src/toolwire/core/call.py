@@ -2,13 +2,17 @@
 
 import os
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import msgspec
 
 from toolwire.core.errors import failure
 from toolwire.core.limits import Limits
 from toolwire.core.values import JsonObject, NotJson, TooLarge, to_plain
+
+OnProgress: TypeAlias = Callable[[float, float | None, str | None], None]
+"""Takes the progress, the total and a message. Called from any thread."""
 
 
 def new_id() -> str:
@@ -47,6 +51,7 @@ class Request(msgspec.Struct):
     """The caller's own clock, in seconds."""
     store_id: str | None = None
     """On a resend: the store that may hold the first attempt's claims."""
+    on_progress: OnProgress | None = None
 
     def of(self, *calls: Call) -> "Request":
         """Other calls, under the same session and trace."""

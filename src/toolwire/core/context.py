@@ -1,23 +1,40 @@
 """What a running tool may know of its call."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Generator, Mapping
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, Protocol
 
 from toolwire.core.call import Request
 from toolwire.core.caller import Caller
 
 
+class Held(Protocol):
+    """The claim under which a call runs."""
+
+    @property
+    def onward_key(self) -> str: ...
+
+    note: str
+
+
+class _Done:
+    def __await__(self) -> Generator[None]:
+        yield from ()
+
+
 class Context:
     """Given to a handler, and to any function parameter of this type."""
 
-    __slots__ = ("_deadline", "_request", "_thread_job", "caller", "request_id")
+    __slots__ = ("_claim", "_deadline", "_request", "_thread_job", "caller", "request_id")
 
-    def __init__(self, request: Request, caller: Caller, request_id: str, deadline: float) -> None:
+    def __init__(
+        self, request: Request, caller: Caller, request_id: str, deadline: float, claim: Held | None
+    ) -> None:
         self.caller = caller
         self.request_id = request_id
         self._request = request
+        self._claim = claim
         self._deadline = deadline
         self._thread_job: Future[Any] | None = None
 
@@ -39,3 +56,16 @@ class Context:
     def remaining(self) -> float:
         """Seconds until the deadline, never below zero."""
         return max(0.0, self._deadline - time.monotonic())
+
+    @property
+    def idempotency_key(self) -> str | None:
+        """For a keyed write, a key to pass on to a backend: the same for each resend, and no other caller's."""
+        return None if self._claim is None else self._claim.onward_key
+
+    def progress(
+        self, progress: float, total: float | None = None, message: str | None = None
+    ) -> Awaitable[None]:
+        """Tell an MCP client that asked for it how far the call is. Awaiting is optional, so a `def` tool can too."""
+        if self._request.on_progress is not None:
+            self._request.on_progress(progress, total, message)
+        return _Done()

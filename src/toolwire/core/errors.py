@@ -96,6 +96,15 @@ class Failure(Exception):
         return Result(code=self.code, error=self.detail, tool_id=tool_id, request_id=request_id or "")
 
 
+class Resumable(Failure):
+    """A forwarded write is in doubt, but its backend keeps claims too, so a resend may ask it again."""
+
+    def __init__(self, cause: Failure, note: str) -> None:
+        super().__init__(cause.code, cause.detail)
+        self.note = note
+        """Given to the handler of that resend."""
+
+
 def failure(
     reason: str,
     message: str,

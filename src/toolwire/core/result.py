@@ -1,7 +1,8 @@
 """The one shape of an outcome, in every dialect."""
 
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
@@ -79,3 +80,10 @@ class Result(msgspec.Struct, kw_only=True):
         from toolwire.core.errors import CallError  # errors are built from results
 
         raise CallError(self)
+
+
+class Reply(msgspec.Struct, frozen=True):
+    """What a tool returns to send MCP content blocks, such as images, beside its data."""
+
+    data: Any = None
+    content: Sequence[JsonObject] = ()

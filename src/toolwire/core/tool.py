@@ -31,6 +31,8 @@ class ToolInfo:
     authority: str = "common"
     effect: Effect = "write"
     timeout: float = 30.0
+    via: tuple[str, ...] = field(default=(), repr=False)
+    """The gateways that it has come through, so that a loop of them ends."""
 
     def __post_init__(self) -> None:
         if not self.id:
@@ -48,6 +50,8 @@ class Tool(ToolInfo):
     """Off where a backend applies its own."""
     null_is_absent: bool = True
     """Off where null would mean "clear this field", as in a PATCH."""
+    strict_output: bool = True
+    """Off to pass on an output that is off its schema, with a warning in the log."""
 
     def __post_init__(self) -> None:
         ToolInfo.__post_init__(self)

@@ -64,7 +64,7 @@ class Flight:
             raise failure(
                 "deadline", "The deadline passed before the tool began.", executed="no", retryable=True
             )
-        self.context = Context(self.request, self.caller, self.request_id, deadline)
+        self.context = Context(self.request, self.caller, self.request_id, deadline, self.claim)
         self.watch_soon()
         return self.context
 

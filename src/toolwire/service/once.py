@@ -2,7 +2,9 @@
 
 import contextlib
 
-from toolwire.core.errors import failure
+import msgspec
+
+from toolwire.core.errors import Resumable, failure
 from toolwire.core.result import Result
 from toolwire.core.values import canonical, decode, digest, to_text
 from toolwire.service.flight import Flight
@@ -20,7 +22,9 @@ async def take_claim(flight: Flight, tool_id: str, store: Store) -> Result | Non
         message = "An earlier attempt may have run, and this service has another store now. Check before repeating it."
         raise failure("outcome_unknown", message)
     key = flight.call.idempotency_key or ""
-    claim = Claim(flight.caller.name, key, _fingerprint(flight, tool_id), tool_id, flight.request_id)
+    claim = Claim(
+        store.id, flight.caller.name, key, _fingerprint(flight, tool_id), tool_id, flight.request_id
+    )
     flight.watch_soon()
     earlier = await store.claims.take(claim)
     if earlier is None:
@@ -45,10 +49,23 @@ async def take_claim(flight: Flight, tool_id: str, store: Store) -> Result | Non
     raise failure("outcome_unknown", message)
 
 
+def noted(claim: Claim, error: BaseException, result: Result) -> Result:
+    """A failure's result, given what is known of a write that was forwarded, now or by an earlier attempt."""
+    detail = result.error
+    if isinstance(error, Resumable):
+        claim.note = error.note
+    elif claim.note and detail and detail.executed == "no" and detail.error_type != "business":
+        message = f"An earlier attempt may have run. This one failed: {detail.error_msg}"
+        result.error = msgspec.structs.replace(detail, executed="unknown", error_msg=message)
+    return result
+
+
 async def end_claim(claim: Claim, result: Result, store: Store) -> None:
     error = result.error
-    if error is None or error.executed == "yes" or error.reason in _FINAL:
-        await store.claims.end(claim, "done", to_text(result))
+    if error is None or error.executed == "yes" or error.reason in _FINAL or error.error_type == "business":
+        await store.claims.end(claim, "free" if error and error.executed == "no" else "done", to_text(result))
+    elif claim.note:
+        await store.claims.end(claim, "open", claim.note)
     else:
         await store.claims.end(claim, "free" if error.executed == "no" else "unknown")
 

@@ -11,10 +11,11 @@ from toolwire.core.errors import Failure, failure, suggest
 from toolwire.core.family import Family
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
-from toolwire.core.values import Json, NotJson, TooLarge, shorten, to_plain
+from toolwire.core.values import shorten
 from toolwire.service.failures import as_failure
 from toolwire.service.flight import Flight
-from toolwire.service.once import end_claim, take_claim
+from toolwire.service.once import end_claim, noted, take_claim
+from toolwire.service.outputs import checked_result
 from toolwire.service.rates import Rates
 from toolwire.service.records import Records
 from toolwire.service.served import Served
@@ -79,6 +80,8 @@ class Pipeline:
             result = await self._run(flight)
         except (Exception, asyncio.CancelledError, SystemExit, BaseExceptionGroup) as error:
             result = as_failure(error, flight).result()
+            if flight.claim is not None:
+                result = noted(flight.claim, error, result)
         try:
             if flight.claim is not None:
                 await end_claim(flight.claim, flight.stamp(result), self._store())
@@ -98,7 +101,7 @@ class Pipeline:
         if flight.corrections:
             flight.logged_repaired = self.records.arguments(flight, flight.arguments)
         returned = await tool.handler(flight.arguments, flight.begin(tool))
-        return Result(data=tool.checker.check_output(self._plain(returned, tool)))
+        return checked_result(returned, tool, self._limits)
 
     def _record(self, flight: Flight, result: Result) -> None:
         self._store().calls.add(self.records.entry(flight, result))
@@ -116,14 +119,6 @@ class Pipeline:
     def _is_read(self, call: Call) -> bool:
         family = self._catalog.find(call.tool)
         return family is not None and family.effect == "read"
-
-    def _plain(self, returned: object, tool: Served) -> Json:
-        if isinstance(returned, Result):
-            returned = returned.unwrap()
-        try:
-            return to_plain(returned, max_bytes=self._limits.result_bytes, max_depth=self._limits.nesting)
-        except (NotJson, TooLarge) as error:
-            raise failure("invalid_output", f"The output of {tool.name} cannot be sent: {error}.") from None
 
     def _overloaded(self) -> Failure:
         message = f"The service is at its limit of {self._limits.calls_in_flight} calls in flight."

@@ -14,7 +14,7 @@ import docstring_parser
 
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, failure
-from toolwire.core.result import Problem
+from toolwire.core.result import Problem, Reply
 from toolwire.core.values import Json, JsonObject, NotJson, encode, show_path, to_plain
 from toolwire.schema.problems import MAX_PROBLEMS, summarise
 
@@ -82,7 +82,10 @@ class Signature:
         self.input_schema |= {"additionalProperties": False} | ({"$defs": definitions} if definitions else {})
         self._converted = [one for one in self._parameters if one.convert or one.make_default]
         self._aliased = [one for one in self._parameters if one.key != one.name]
-        self.output_schema, self._returns = _compile("the result", hints.get("return", Any), "serialization")
+        returns = hints.get("return", Any)
+        self.output_schema, self._returns = _compile(
+            "the result", Any if returns is Reply else returns, "serialization"
+        )
 
     def keywords(self, arguments: JsonObject, ctx: Context) -> dict[str, Any]:
         """Valid arguments as the types that the function declared. Raises `Failure` if one objects."""
@@ -111,6 +114,8 @@ class Signature:
         """The returned value as its declared type writes it. A wrong one is left for validation to find."""
         if self._returns is None:
             return value
+        if isinstance(value, Reply):
+            return Reply(self.dump(value.data), value.content)
         try:
             return self._returns.adapter.dump_python(value, mode="json", by_alias=True, warnings=False)
         except ValueError as error:

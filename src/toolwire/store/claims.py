@@ -36,9 +36,12 @@ _RETRY_SECONDS = 0.5
 class Claim:
     """One attempt at one key."""
 
-    __slots__ = ("attempt", "id", "note", "renewed", "row")
+    __slots__ = ("attempt", "id", "note", "renewed", "row", "store_id")
 
-    def __init__(self, caller: str, key: str, fingerprint: str, tool: str, request_id: str) -> None:
+    def __init__(
+        self, store_id: str, caller: str, key: str, fingerprint: str, tool: str, request_id: str
+    ) -> None:
+        self.store_id = store_id
         self.id = digest((caller, key))
         self.attempt = ordered_id()
         self.row = (
@@ -53,6 +56,10 @@ class Claim:
         self.renewed = time.monotonic()
         self.note = ""
         """What the attempt that left the claim open wanted the next to know."""
+
+    @property
+    def onward_key(self) -> str:
+        return digest((self.store_id, self.id))
 
 
 class Earlier(NamedTuple):

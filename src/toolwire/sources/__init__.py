@@ -1,0 +1,1 @@
+"""MCP servers, OpenAPI services and other tool services, each yielding `Tool`s."""
