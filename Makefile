@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench pins
+.PHONY: demo test lint bench node pins
 
 demo: .venv-demo/.ready
 	.venv-demo/bin/toolwire demo
@@ -17,6 +17,10 @@ lint: .venv/.ready
 
 bench: .venv/.ready
 	$(BIN)/python -m benchmarks $(MEASURES)
+
+# Real MCP servers for the tests. Without them, those tests are skipped.
+node:
+	npm install --prefix tests/node --no-package-lock --no-audit --no-fund --silent
 
 # Needs uv.
 pins:

@@ -50,6 +50,11 @@ def program(name):
     return require(shutil.which(name), name)
 
 
+def node_program(name):
+    """One of those that `make node` installs."""
+    return require(shutil.which(name, path=ROOT / "tests/node/node_modules/.bin"), f"{name} (make node)")
+
+
 def exactly(value):
     """Compares with types, so that True is not 1 and 6.0 is not 6."""
     return json.dumps(value, sort_keys=True, ensure_ascii=False)
