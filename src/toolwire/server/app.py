@@ -9,7 +9,8 @@ from toolwire.core.caller import Caller
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.feed import Change
 from toolwire.core.result import Result
-from toolwire.core.values import shorten
+from toolwire.core.toolset import Listing
+from toolwire.core.values import encode, shorten
 from toolwire.server.departures import Departures
 from toolwire.server.gate import Authenticate, Gate
 from toolwire.server.http import (
@@ -25,10 +26,11 @@ from toolwire.server.http import (
     route_path,
 )
 from toolwire.server.lists import Lists
+from toolwire.server.mcp.route import McpRoute
 from toolwire.server.stopping import Stopping
 from toolwire.server.updates import stream_updates
 from toolwire.service.service import Service
-from toolwire.wire import function_call, gbz_service
+from toolwire.wire import function_call, gbz_service, mcp_out
 
 
 class Exchange(NamedTuple):
@@ -82,6 +84,9 @@ class App:
             "/gbz185/updates": _Route("GET", self._updates),
             "/function-call/tools": _Route("GET", self._function_tools, function_call.write_refusal),
             "/function-call/invoke": _Route("POST", self._function_call, function_call.write_refusal),
+            "/mcp": _Route(
+                "POST, GET, DELETE", McpRoute(service, gate, self.stopping), mcp_out.write_refusal
+            ),
             "/healthz": _Route("GET", self._health),
             "/readyz": _Route("GET", self._readiness),
         }
@@ -95,7 +100,7 @@ class App:
             if route is None:
                 known = ", ".join(f"{route.method} {path}" for path, route in self._routes.items())
                 raise HttpFailure(404, f"There is no route {shorten(path, 100)!r}. The routes: {known}.")
-            if scope["method"] != route.method:
+            if scope["method"] != route.method and scope["method"] not in route.method.split(", "):
                 raise HttpFailure(405, f"{path} takes {route.method}.", (b"allow", route.method.encode()))
             await route.handle(Exchange(scope, dict(scope["headers"]), receive, send))
         except Failure as refusal:
@@ -116,7 +121,8 @@ class App:
             answer = gbz_service.write_results(asked, await self._invoke(asked.request, caller, receive))
         elif isinstance(asked, gbz_service.ListRequest):
             descriptors = self._descriptors.array(caller, asked.ids)
-            answer = gbz_service.write_sync(asked, service.features, service.keeper.store().id, descriptors)
+            about = Listing((), service.features, service.keeper.store().id, service.missing(caller))
+            answer = gbz_service.write_sync(asked, about, descriptors)
         else:  # the envelope has no cursor, so every tool is reported
             answer = gbz_service.write_notice(Change(family.stable) for family in service.visible(caller))
         await respond(send, answer)
@@ -152,7 +158,11 @@ class App:
     async def _readiness(self, exchange: Exchange) -> None:
         if self.stopping.begun:
             raise failure("overloaded", "The service is stopping.")
-        await respond(exchange.send, b'{"status":"ready"}')
+        down = sum(source.state != "up" for source in self._service.sources)
+        await respond(
+            exchange.send,
+            encode({"status": "degraded", "sourcesDown": down} if down else {"status": "ready"}),
+        )
 
     async def _not_http(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":

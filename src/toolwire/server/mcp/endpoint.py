@@ -1,0 +1,145 @@
+"""MCP over streamable HTTP."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import TypeVar
+
+import msgspec
+from mcp.shared.inbound import ERROR_CODE_HTTP_STATUS, find_duplicated_routing_header
+from mcp_types import DEFAULT_NEGOTIATED_VERSION
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+
+from toolwire.core.call import new_id
+from toolwire.core.values import JsonObject, encode
+from toolwire.server.departures import Departures
+from toolwire.server.http import HttpFailure, Receive, Send, read_json_body, respond
+from toolwire.server.mcp.events import Events
+from toolwire.server.mcp.methods import Methods
+from toolwire.server.mcp.peer import Peer
+from toolwire.server.mcp.sessions import Sessions, open_session, opened_with
+from toolwire.server.mcp.turn import LIST_CHANGED, Turn
+from toolwire.service.service import Service
+from toolwire.wire import mcp_out
+from toolwire.wire.message import check_nesting
+
+T = TypeVar("T")
+
+_SESSION = b"mcp-session-id"
+
+
+class Endpoint:
+    def __init__(self, service: Service) -> None:
+        self._limits = service.limits
+        self._methods = Methods(service)
+        self._sessions = Sessions()
+        self._departures: Departures | None = None
+
+    async def handle(self, peer: Peer, receive: Receive, send: Send) -> None:
+        """Raises `Failure` to refuse the request whole."""
+        method = peer.scope["method"]
+        if _handshake_version(peer) is None and method != "POST":
+            raise HttpFailure(405, "In this version of MCP, /mcp takes POST.", (b"allow", b"POST"))
+        events = Events(send)
+        try:
+            if method == "POST":
+                await self._post(peer, receive, send, events)
+            elif method == "GET":
+                await self._while_connected(receive, self._announce(peer, events))
+            else:
+                if not self._join_session(peer):
+                    raise HttpFailure(400, "Name the session to end in Mcp-Session-Id.")
+                self._sessions.end(peer.session_id)
+                await respond(send, b"{}")
+        finally:
+            events.release()
+
+    async def _post(self, peer: Peer, receive: Receive, send: Send, events: Events) -> None:
+        body = await read_json_body(peer.headers, receive, self._limits.body_bytes)
+        message = mcp_out.read(body, self._limits.nesting)
+        params = message.params or {}
+        check_nesting(list(params.values()), body, self._limits.nesting)
+        version = _handshake_version(peer)
+        if version is not None and message.method != "initialize":
+            self._join_session(peer)
+        if message.method is None or message.id is msgspec.UNSET:
+            if message.method == "notifications/cancelled" and peer.session_id:
+                self._sessions.cancel(peer.session_id, params.get("requestId"))
+            await send({"type": "http.response.start", "status": 202, "headers": [(b"content-length", b"0")]})
+            return await send({"type": "http.response.body", "body": b""})
+        if message.method == "subscriptions/listen":
+            _require_events(peer)
+        turn = Turn(peer, message.id, message.method, params, events.write if _takes_events(peer) else None)
+        if version is None or turn.states_version:
+            answer = await self._while_connected(receive, self._answer_stateless(turn))
+            status = ERROR_CODE_HTTP_STATUS.get(answer["error"]["code"], 200) if "error" in answer else 200
+            return await self._finish(answer, status, send, events)
+        if turn.method == "initialize":
+            return await self._initialize(turn, version, send)
+        with self._sessions.cancellable(peer.session_id, turn.request_id):
+            answer = await self._while_connected(receive, self._methods.answer(turn, version))
+            return await self._finish(answer, 200, send, events)
+        return await events.end()  # a cancelled request has no answer
+
+    async def _answer_stateless(self, turn: Turn) -> JsonObject:
+        pairs = [(name.decode("latin-1"), one.decode("latin-1")) for name, one in turn.peer.scope["headers"]]
+        if repeated := find_duplicated_routing_header(pairs):
+            raise HttpFailure(400, f"The header {repeated} is sent more than once.")
+        return await self._methods.answer_stateless(turn, dict(pairs))
+
+    async def _initialize(self, turn: Turn, version: str, send: Send) -> None:
+        answer = await self._methods.answer(turn, version)
+        caller = turn.peer.caller
+        if "error" in answer:
+            return await respond(send, encode(answer))
+        session_id = open_session(caller, self._methods.tools.array(caller, ""))
+        return await respond(send, encode(answer), 200, (_SESSION, session_id.encode()))
+
+    @staticmethod
+    async def _finish(answer: JsonObject, status: int, send: Send, events: Events) -> None:
+        if not events.is_open:
+            return await respond(send, encode(answer), status)
+        await events.write(answer)
+        return await events.end()
+
+    async def _announce(self, peer: Peer, events: Events) -> None:
+        """The stream on which a handshake client hears of changes, even of those made while it had none."""
+        _require_events(peer)
+        has_session = self._join_session(peer)
+        with self._sessions.cancellable(peer.session_id, object()), peer.changes() as changes:
+            await events.open()
+            if b"last-event-id" in peer.headers or (
+                has_session and not opened_with(peer.session_id, self._methods.tools.array(peer.caller, ""))
+            ):
+                await events.write(LIST_CHANGED, new_id())
+            async for _ in changes:
+                await events.write(LIST_CHANGED, new_id())
+        await events.end()
+
+    def _join_session(self, peer: Peer) -> bool:
+        peer.session_id = peer.headers.get(_SESSION, b"").decode("latin-1")
+        if peer.session_id:
+            self._sessions.check(peer.session_id, peer.caller)
+        return bool(peer.session_id)
+
+    def _while_connected(self, receive: Receive, work: Awaitable[T]) -> Awaitable[T]:
+        loop = asyncio.get_running_loop()
+        departures = self._departures
+        if departures is None or departures.loop is not loop:
+            departures = self._departures = Departures(loop)
+        return departures.while_connected(receive, work)
+
+
+def _handshake_version(peer: Peer) -> str | None:
+    """`None` for any later or unknown version, which the SDK then accepts or refuses."""
+    version = peer.headers.get(b"mcp-protocol-version", b"").decode("latin-1") or DEFAULT_NEGOTIATED_VERSION
+    return version if version in HANDSHAKE_PROTOCOL_VERSIONS else None
+
+
+def _takes_events(peer: Peer) -> bool:
+    accepted = peer.headers.get(b"accept", b"*/*").lower()
+    return b"text/event-stream" in accepted or b"*/*" in accepted or b"text/*" in accepted
+
+
+def _require_events(peer: Peer) -> None:
+    if not _takes_events(peer):
+        raise HttpFailure(406, "This request is answered with a stream: send Accept: text/event-stream.")

@@ -1,0 +1,51 @@
+"""Lines on blocking streams. Threads, unlike the loop's own pipes, also serve files, terminals and Windows."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import threading
+
+from toolwire.core.values import JsonObject, encode
+from toolwire.server.stdio import Streams
+
+
+class Pipes:
+    def __init__(self, streams: Streams, line_bytes: int) -> None:
+        self._streams = streams
+        self._line_bytes = line_bytes
+        self._loop = asyncio.get_running_loop()
+        self._lines: asyncio.Queue[bytes] = asyncio.Queue(1)
+        self._writer = concurrent.futures.ThreadPoolExecutor(1, "toolwire-stdout")  # one, to keep the order
+        threading.Thread(target=self._read_all, name="toolwire-stdin", daemon=True).start()
+
+    async def read(self) -> bytes:
+        """The next line, cut off just past the limit. Empty at the end of input."""
+        return await self._lines.get()
+
+    async def write(self, message: JsonObject) -> None:
+        await self._loop.run_in_executor(self._writer, self._write, encode(message) + b"\n")
+
+    def close(self) -> None:
+        self._writer.shutdown(wait=False)
+
+    def _write(self, line: bytes) -> None:
+        with contextlib.suppress(OSError):  # the client has gone, and its input ends too
+            self._streams.output.write(line)
+            self._streams.output.flush()
+
+    def _read_all(self) -> None:
+        with contextlib.suppress(RuntimeError, concurrent.futures.CancelledError):  # the loop has ended
+            while True:
+                line = self._read_line()
+                asyncio.run_coroutine_threadsafe(self._lines.put(line), self._loop).result()
+                if not line:
+                    return
+
+    def _read_line(self) -> bytes:
+        try:
+            line = rest = self._streams.input.readline(self._line_bytes + len(b"\r\n"))
+            while rest and not rest.endswith(b"\n"):
+                rest = self._streams.input.readline(1 << 16)
+        except OSError:
+            return b""
+        return line

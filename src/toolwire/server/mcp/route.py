@@ -1,0 +1,41 @@
+"""The `/mcp` route. The SDK takes about a second to import, so only a service that is asked for MCP pays."""
+
+import asyncio
+import importlib
+from typing import TYPE_CHECKING
+
+from toolwire.core.errors import ConfigError
+from toolwire.core.extras import require
+from toolwire.server.gate import Gate
+from toolwire.server.http import Headers, HttpFailure, Receive, Scope, Send
+from toolwire.server.mcp.peer import Peer
+from toolwire.server.stopping import Stopping
+from toolwire.service.service import Service
+
+if TYPE_CHECKING:
+    from toolwire.server.mcp.endpoint import Endpoint
+
+
+class McpRoute:
+    def __init__(self, service: Service, gate: Gate, stopping: Stopping) -> None:
+        self._service = service
+        self._gate = gate
+        self._stopping = stopping
+        self._endpoint: Endpoint | None = None
+
+    async def __call__(self, exchange: tuple[Scope, Headers, Receive, Send]) -> None:
+        scope, headers, receive, send = exchange
+        caller = await self._gate.admit(scope, headers)
+        endpoint = self._endpoint or await self._load()
+        peer = Peer(self._service, self._gate, self._stopping, scope, headers, caller)
+        await endpoint.handle(peer, receive, send)
+
+    async def _load(self) -> "Endpoint":
+        try:
+            require("mcp", "mcp", "Serving MCP")
+        except ConfigError as missing:
+            raise HttpFailure(501, str(missing)) from None
+        module = await asyncio.to_thread(importlib.import_module, "toolwire.server.mcp.endpoint")
+        endpoint: Endpoint = self._endpoint or module.Endpoint(self._service)
+        self._endpoint = endpoint
+        return endpoint

@@ -1,0 +1,125 @@
+"""MCP over standard input and output."""
+
+import asyncio
+import logging
+
+import msgspec
+from mcp_types import DEFAULT_NEGOTIATED_VERSION
+
+from toolwire.core.call import new_id
+from toolwire.core.errors import ConfigError, Failure, failure
+from toolwire.server.gate import Gate
+from toolwire.server.mcp.methods import Methods, error_answer
+from toolwire.server.mcp.peer import Peer
+from toolwire.server.mcp.pipes import Pipes
+from toolwire.server.mcp.turn import LIST_CHANGED, Turn
+from toolwire.server.stdio import Streams
+from toolwire.server.stopping import Stopping
+from toolwire.service.service import Service
+from toolwire.wire import mcp_out
+from toolwire.wire.message import check_nesting
+
+logger = logging.getLogger("toolwire")
+
+_LOOPBACK = {"client": ("127.0.0.1", 0)}
+
+
+async def serve_stdio(service: Service, streams: Streams, *, key: str | None, no_auth: bool) -> None:
+    """Serve one client, as if it sent `key` from this machine. Returns once input and all calls have ended."""
+    client = _Client(service, key, no_auth)
+    try:
+        await client.admit()
+    except Failure as refusal:
+        cause = refusal.detail.error_msg.replace(": send it as Authorization: Bearer KEY", "")
+        raise ConfigError(f"Set TOOLWIRE_KEY to a key of this service. {cause}") from None
+    pipes = Pipes(streams, service.limits.body_bytes)
+    try:
+        await _Conversation(service, client, pipes).run()
+    finally:
+        pipes.close()
+        await service.release()
+
+
+class _Client:
+    def __init__(self, service: Service, key: str | None, no_auth: bool) -> None:
+        self.stopping = Stopping()
+        self._service = service
+        self._gate = Gate(service, no_auth=no_auth, allowed_origins=(), authenticate=None)
+        self._headers = {b"host": b"localhost"}
+        if key:
+            self._headers[b"authorization"] = b"Bearer " + key.encode(errors="replace")
+
+    async def admit(self) -> Peer:
+        caller = await self._gate.admit(_LOOPBACK, self._headers)
+        return Peer(self._service, self._gate, self.stopping, _LOOPBACK, self._headers, caller)
+
+
+class _Conversation:
+    def __init__(self, service: Service, client: _Client, pipes: Pipes) -> None:
+        self._limits = service.limits
+        self._client = client
+        self._pipes = pipes
+        self._methods = Methods(service)
+        self._tasks = asyncio.TaskGroup()
+        self._running: dict[asyncio.Task[None], str | int] = {}
+        self._version: str = DEFAULT_NEGOTIATED_VERSION
+        self._session_id = ""
+
+    async def run(self) -> None:
+        async with self._tasks:
+            while line := await self._pipes.read():
+                if not line.isspace():
+                    await self._take(line)
+            self._client.stopping.begin()
+
+    async def _take(self, line: bytes) -> None:
+        request_id = None
+        try:
+            if len(line.rstrip(b"\r\n")) > (limit := self._limits.body_bytes):
+                raise failure("too_large", f"The message is larger than the limit of {limit} bytes.")
+            message = mcp_out.read(line, self._limits.nesting)
+            params = message.params or {}
+            if message.method is None or message.id is msgspec.UNSET:
+                if message.method == "notifications/cancelled":
+                    self._cancel(params.get("requestId"))
+                return
+            request_id = message.id
+            check_nesting(list(params.values()), line, self._limits.nesting)
+            turn = Turn(await self._client.admit(), request_id, message.method, params, self._pipes.write)
+        except Failure as refusal:
+            if request_id is None:  # the client cannot tell which request this is about
+                logger.warning("A message on standard input is refused. %s", refusal)
+            await self._pipes.write(error_answer(request_id, mcp_out.refusal_error(refusal)))
+            return
+        if turn.method == "initialize":
+            await self._initialize(turn)
+        else:
+            turn.peer.session_id = self._session_id
+            task = self._tasks.create_task(self._answer(turn))
+            self._running[task] = turn.request_id
+            task.add_done_callback(self._running.pop)
+
+    async def _initialize(self, turn: Turn) -> None:
+        answer = await self._methods.answer(turn, self._version)
+        await self._pipes.write(answer)
+        if "result" in answer:
+            self._version = answer["result"]["protocolVersion"]
+            if not self._session_id:
+                self._session_id = new_id()
+                self._tasks.create_task(self._announce(turn.peer))
+
+    async def _answer(self, turn: Turn) -> None:
+        if turn.states_version:
+            await self._pipes.write(await self._methods.answer_stateless(turn))
+        else:
+            await self._pipes.write(await self._methods.answer(turn, self._version))
+
+    async def _announce(self, peer: Peer) -> None:
+        with peer.changes() as changes:
+            async for _ in changes:
+                await self._pipes.write(LIST_CHANGED)
+
+    def _cancel(self, request_id: object) -> None:
+        for task, its_id in self._running.items():
+            if its_id == request_id:
+                task.cancel()

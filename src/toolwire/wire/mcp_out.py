@@ -1,0 +1,191 @@
+"""Tools, calls and results as an MCP server writes and reads them."""
+
+from typing import Any
+
+import msgspec
+
+from toolwire.core.call import Call, Request
+from toolwire.core.errors import Failure
+from toolwire.core.result import ErrorDetail, Result
+from toolwire.core.tool import ToolInfo
+from toolwire.core.values import Json, JsonObject, encode, shorten, to_text
+from toolwire.schema.shape import ALL_TYPES, Graph
+from toolwire.schema.structure import embed, map_subschemas, walk
+from toolwire.wire.message import Identifier, malformed, read_message
+from toolwire.wire.names import legal_name
+from toolwire.wire.outcome import write_corrections, write_detail
+
+_INVALID_REQUEST = -32600
+_PARSE_ERROR = -32700
+
+# A client would hold these to RFC 3339, and throw away a result that has `10:00` or no offset.
+_WIDER_FORMATS = ("time", "date-time")
+
+
+class Message(msgspec.Struct):
+    """JSON-RPC: a request, a notification (no id) or an answer (no method)."""
+
+    jsonrpc: str
+    method: str | None = None
+    id: str | int | msgspec.UnsetType = msgspec.UNSET
+    params: dict[str, Any] | None = None
+
+
+class _Meta(msgspec.Struct):
+    session_id: Identifier | int | None = msgspec.field(default=None, name="toolwire/sessionId")
+    idempotency_key: Identifier | None = msgspec.field(default=None, name="toolwire/idempotencyKey")
+
+
+_message_decoder = msgspec.json.Decoder(Message)
+
+
+def read(body: bytes, nesting: int) -> Message:
+    message = read_message(_message_decoder, body, nesting)
+    if message.jsonrpc != "2.0":
+        raise malformed('The message is not valid: jsonrpc must be "2.0".')
+    return message
+
+
+def read_session_id(params: JsonObject, transport_session: str) -> str:
+    return _session_id(_read_meta(params), transport_session)
+
+
+def read_call(tool: str, arguments: Json, params: JsonObject, transport_session: str) -> Request:
+    meta = _read_meta(params)
+    call = Call(tool, {} if arguments is None else arguments, idempotency_key=meta.idempotency_key)
+    return Request([call], _session_id(meta, transport_session))
+
+
+def _session_id(meta: _Meta, transport_session: str) -> str:
+    return transport_session if meta.session_id in (None, "") else str(meta.session_id)
+
+
+def _read_meta(params: JsonObject) -> _Meta:
+    try:
+        return msgspec.convert(params.get("_meta") or {}, _Meta)
+    except msgspec.ValidationError as error:
+        raise malformed(f"_meta is not valid: {shorten(str(error), 300)}.") from None
+
+
+def write_tool(tool: ToolInfo, *, strict_output: bool) -> JsonObject:
+    meta: JsonObject = {"toolwire/authority": tool.authority}
+    written = {
+        "name": legal_name(tool.name),
+        "description": tool.description,
+        "inputSchema": _object_schema(_portable(tool.input_schema, ())),
+        "annotations": {
+            "readOnlyHint": tool.effect == "read",
+            "idempotentHint": tool.effect != "write",
+            "destructiveHint": tool.effect != "read",
+        },
+        "_meta": meta,
+    }
+    if written["name"] != tool.name:
+        written["title"] = tool.name
+    if tool.via:
+        meta["toolwire/via"] = list(tool.via)
+    if tool.output_schema is not None:
+        types = Graph(tool.output_schema).root.types
+        if types == {"array"}:
+            meta["toolwire/isArray"] = True
+        if strict_output and types != ALL_TYPES:
+            written["outputSchema"] = _output_schema(_portable(tool.output_schema, _WIDER_FORMATS), types)
+    return written
+
+
+def _portable(schema: Json, without_formats: tuple[str, ...]) -> Json:
+    """Without `x-mcp-header` too: an upstream's wish for headers does not bind our own clients."""
+    if not isinstance(schema, dict):
+        return schema
+    copy = map_subschemas(schema, lambda subschema: _portable(subschema, without_formats))
+    copy.pop("x-mcp-header", None)
+    if copy.get("format") in without_formats:
+        del copy["format"]
+    return copy
+
+
+def _output_schema(schema: JsonObject, types: frozenset[str]) -> JsonObject:
+    if "array" not in types:
+        return _object_schema(schema)
+    if types == {"array"}:
+        return _wrapped(schema, "")
+    return {"type": "object", "anyOf": [embed(schema, "/anyOf/0"), _wrapped(schema, "/anyOf/1")]}
+
+
+def _wrapped(schema: JsonObject, pointer: str) -> JsonObject:
+    result = embed(schema, f"{pointer}/properties/result")
+    return {"type": "object", "properties": {"result": result}, "required": ["result"]}
+
+
+def _object_schema(schema: JsonObject) -> JsonObject:
+    """Strict clients refuse the whole list over a root of another type, or a property that is a boolean."""
+    if schema.get("type") != "object" and any(node.get("$ref") == "#" for _, node in walk(schema)):
+        return {"type": "object", "allOf": [embed(schema, "/allOf/0")]}  # only the outermost is narrowed
+    properties = {
+        name: one if isinstance(one, dict) else {} if one else {"not": {}}
+        for name, one in schema.get("properties", {}).items()
+    }
+    return schema | {"type": "object", "properties": properties}
+
+
+def write_result(result: Result) -> JsonObject:
+    meta: JsonObject = {"toolwire/requestId": result.request_id} if result.request_id else {}
+    if result.corrections:
+        meta["toolwire/corrections"] = write_corrections(result.corrections)
+    if result.replayed:
+        meta["toolwire/replayed"] = True
+    if result.error is not None:
+        meta["toolwire/error"] = _write_error(result.code, result.error)
+        return {"content": [text_block(_explain(result.code, result.error))], "isError": True, "_meta": meta}
+    data, content = result.data, result.content
+    if not content or (data != {} and all(block["type"] != "text" for block in content)):
+        content = [*content, text_block(_as_text(data))]
+    if isinstance(data, list):
+        data, meta["toolwire/isArray"] = {"result": data}, True
+    return {"content": content, "structuredContent": data, "isError": False, "_meta": meta}
+
+
+def text_block(text: str) -> JsonObject:
+    return {"type": "text", "text": text}
+
+
+def _as_text(data: Json) -> str:
+    if isinstance(data, dict) and len(data) == 1 and isinstance(text := data.get("result"), str):
+        return text
+    return to_text(data)
+
+
+def _explain(code: int, detail: ErrorDetail) -> str:
+    """Most clients show the model nothing but the text, so all that it needs to mend the call is here."""
+    facts = [f"code: {code:d}", f"reason: {detail.reason}"]
+    if detail.error_field:
+        facts.append(f"field: {detail.error_field}")
+    facts += [f"retryable: {to_text(detail.retryable)}", f"executed: {detail.executed}"]
+    if detail.retry_after is not None:
+        facts.append(f"retry after: {detail.retry_after:.3g} s")
+    problems = [
+        f"{one.field}: {one.message}" for one in detail.problems if one.message not in detail.error_msg
+    ]
+    return "\n".join([detail.error_msg, *problems, f"({', '.join(facts)})"])
+
+
+def _write_error(code: int, detail: ErrorDetail) -> JsonObject:
+    return {"code": int(code), **write_detail(detail, camel=True)}
+
+
+def refusal_error(refusal: Failure) -> JsonObject:
+    """The JSON-RPC error for a message that is refused whole."""
+    is_syntax = isinstance(refusal.__context__, msgspec.DecodeError) and not isinstance(
+        refusal.__context__, msgspec.ValidationError
+    )
+    return {
+        "code": _PARSE_ERROR if is_syntax else _INVALID_REQUEST,
+        "message": refusal.detail.error_msg,
+        "data": {"toolwire/error": _write_error(refusal.code, refusal.detail)},
+    }
+
+
+def write_refusal(refusal: Failure) -> bytes:
+    """A JSON-RPC error, with the `code` and `message` of every other route beside it."""
+    answer = {"jsonrpc": "2.0", "id": None, "error": refusal_error(refusal)}
+    return encode(answer | {"code": int(refusal.code), "message": refusal.detail.error_msg})
