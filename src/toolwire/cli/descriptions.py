@@ -20,7 +20,7 @@ from toolwire.wire.gbz_access import read_descriptor
 def load_descriptions(target: str, key: str | None, ca: str | None) -> list[ToolInfo]:
     """Tools with sound, normalised schemas. Of a Python target, every version is given."""
     path = Path(target)
-    if is_url(target):
+    if is_url(target) or path.suffix.lower() == ".toml" or _holds_servers(path):
         tools = asyncio.run(fetch_tools(target, key, ca))
     elif path.suffix.lower() == ".json" or (path.suffix != ".py" and path.exists()):
         tools = _read_export(path)
@@ -37,6 +37,15 @@ def load_descriptions(target: str, key: str | None, ca: str | None) -> list[Tool
                     f"{target}: the {side} schema of {tool.id!r} is not valid: {error}"
                 ) from None
     return tools
+
+
+def _holds_servers(path: Path) -> bool:
+    """An `mcpServers` file and an export are both JSON. What cannot be read is reported as an export."""
+    try:
+        document = decode(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError):
+        return False
+    return isinstance(document, dict) and not document.keys().isdisjoint({"mcpServers", "servers"})
 
 
 def _read_export(path: Path) -> list[ToolInfo]:

@@ -1,19 +1,32 @@
 """`toolwire serve`"""
 
 import logging
+import os
 import sys
-from contextlib import ExitStack
-from typing import Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from toolwire.cli.lint import Ignore, refuse_errors
 from toolwire.cli.output import say
 from toolwire.cli.stores import DEFAULT_STORE, StoreOption
+from toolwire.core.extras import require
+from toolwire.core.tool import ToolInfo
+
+if TYPE_CHECKING:
+    from toolwire.server.stdio import Streams
+
+_SOURCES_SECONDS = 10.0
 
 
 def serve(
-    target: Annotated[str, typer.Argument(help="A .py file that holds a Service, or module:name.")],
+    target: Annotated[
+        str,
+        typer.Argument(
+            help="A .py file that holds a Service, module:name, a toolwire.toml or an mcpServers JSON file."
+        ),
+    ],
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8185,
     store: StoreOption = None,
@@ -35,39 +48,51 @@ def serve(
     no_log_arguments: Annotated[
         bool, typer.Option("--no-log-arguments", help="Keep arguments out of the call log.")
     ] = False,
+    stdio: Annotated[bool, typer.Option("--stdio", help="Speak MCP on standard input and output.")] = False,
 ) -> None:
     """Serve tools over HTTP."""
-    from toolwire.config.python import PythonTarget
-    from toolwire.config.reload import Mirror, reloading
+    from toolwire.config.targets import load_target
     from toolwire.server.app import create_app
-    from toolwire.server.run import Server, listen, url_of
-    from toolwire.service.service import Service
+    from toolwire.server.run import Server, listen, run_loop, url_of
 
-    sys.dont_write_bytecode |= reload
-    source = PythonTarget(target)
-
-    def load() -> Service:
-        loaded = source.load()
+    def vet(tools: Sequence[ToolInfo]) -> None:
         if strict:
-            refuse_errors(loaded.catalog.tools(), ignore or ())
-        return loaded
+            refuse_errors(tools, ignore or ())
 
-    service = load()
-    service.keeper.move_to(store or service.keeper.location or source.folder / DEFAULT_STORE)
+    streams = None
+    if stdio:
+        from toolwire.server.stdio import claim_stdio
+
+        require("mcp", "mcp", "--stdio")
+        streams = claim_stdio()  # before any of the user's code can print
+    sys.dont_write_bytecode |= reload
+    loaded = load_target(target, reload=reload, patience=_SOURCES_SECONDS, vet=vet)
+    service = loaded.service
+    vet(service.catalog.tools())
+    service.keeper.move_to(store or service.keeper.location or loaded.folder / DEFAULT_STORE)
     service.pipeline.records.with_arguments &= not no_log_arguments
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("toolwire").setLevel(logging.INFO)
-    server = Server(
-        create_app(service, no_auth=no_auth, allowed_origins=allow_origin or ()), tls_cert, tls_key
-    )
     say(f"Store: {service.keeper.store().name}")
-    with ExitStack() as stack:
-        listener = stack.enter_context(listen(host, port))
-        if reload:
-            mirror = Mirror(service)
-            stack.enter_context(
-                reloading(source.folder, lambda path: path.suffix == ".py", lambda: mirror.show(load()))
-            )
-        url = url_of(listener, tls=bool(tls_cert))
-        say(f"Serving {len(service.catalog.families())} tools of {service.name!r} at {url}")
-        server.run([listener])
+
+    def announce(place: str) -> None:
+        if service.sources:
+            vet(service.catalog.tools())
+        say(f"Serving {len(service.catalog.families())} tools of {service.name!r} {place}")
+
+    async def over_stdio(streams: "Streams") -> None:
+        from toolwire.server.mcp.stdio import serve_stdio
+
+        async with loaded:
+            announce("on standard input and output")
+            await serve_stdio(service, streams, key=os.environ.get("TOOLWIRE_KEY"), no_auth=no_auth)
+
+    async def over_http() -> None:
+        app = create_app(service, no_auth=no_auth, allowed_origins=allow_origin or ())
+        server = Server(app, tls_cert, tls_key)
+        with listen(host, port) as listener:
+            async with loaded:
+                announce(f"at {url_of(listener, tls=bool(tls_cert))}")
+                await server.serve([listener])
+
+    run_loop(over_http() if streams is None else over_stdio(streams))

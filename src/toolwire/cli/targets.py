@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from toolwire.client.access import Access
 
 Target = Annotated[
-    str, typer.Argument(help="A service's URL, a .py file or module:name.", show_default=False)
+    str, typer.Argument(help="A service's URL, or whatever `serve` takes.", show_default=False)
 ]
 Key = Annotated[str | None, typer.Option(envvar="TOOLWIRE_KEY", help="The bearer key for a URL.")]
 Ca = Annotated[str | None, typer.Option(metavar="FILE", help="A private CA's PEM file.")]
@@ -30,12 +30,12 @@ def is_url(target: str) -> bool:
 @asynccontextmanager
 async def open_access(target: str, key: str | None, ca: str | None) -> AsyncIterator["Access"]:
     from toolwire.client.access import Access
-    from toolwire.config.python import PythonTarget
+    from toolwire.config.targets import load_target
 
     if is_url(target):
         async with Access(target, key=key, ca=ca) as access:
             yield access
         return
     with redirect_stdout(sys.stderr):  # what the user's code prints must not mix with data
-        async with Access(PythonTarget(target).load()) as access:
+        async with load_target(target) as service, Access(service) as access:
             yield access

@@ -27,6 +27,7 @@ class Link:
         self.tools: dict[str, ToolInfo] = {}
         self.features: frozenset[str] = frozenset()
         self.store_id: str | None = None
+        self.missing: Sequence[str] = ()
         self.listed = False
         self.fault: Failure | None = None
         """Why the latest sync failed."""
@@ -60,7 +61,7 @@ class Link:
                 gone = set(self.tools if ids is None else ids) - fetched.keys()
                 tools = {id: tool for id, tool in (self.tools | fetched).items() if id not in gone}
                 self.features, self.listed, self.fault = listing.features, True, None
-                self.store_id = listing.store_id
+                self.store_id, self.missing = listing.store_id, listing.missing
                 if tools != self.tools:
                     self.tools = tools
                     self._on_change()

@@ -20,7 +20,9 @@ _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 2.0
 _SHORTEST_ATTEMPT = 0.05
 # For a call that is in doubt these may still bring the answer, so they are tried until the deadline.
-_PASSING = frozenset({"in_progress", "unreachable", "store_unavailable", "overloaded", "rate_limited"})
+_PASSING = frozenset(
+    {"in_progress", "connection_lost", "unreachable", "store_unavailable", "overloaded", "rate_limited"}
+)
 
 
 class Attempts:

@@ -54,6 +54,9 @@ class Services:
             raise _fault_of(unlisted[0])
         for link in unlisted:
             logger.warning("The tools of %s are missing from the list: %s", link.name, _fault_of(link))
+        for link in self.links:
+            for source in link.missing:
+                logger.warning("The tools of source %r are missing from %s: it is down.", source, link.name)
         return [entry.shown for entry in self.directory.entries]
 
     async def resolve(self, word: str) -> Entry:

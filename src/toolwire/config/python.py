@@ -33,7 +33,9 @@ class PythonTarget:
     def load(self) -> Service:
         """Raises `ConfigError` with a message that points into the user's own code."""
         if self.file and not self.file.is_file():
-            raise ConfigError(f"There is no file {self.file}. Give a .py file, or module:name.")
+            raise ConfigError(
+                f"There is no file {self.file}. Give a .py, .toml or .json file, or module:name."
+            )
         for folder in (Path.cwd(), self.folder):
             _make_importable(folder)
         for name in self._imported:
@@ -47,6 +49,12 @@ class PythonTarget:
         finally:
             self._imported = {name for name in sys.modules.keys() - before if self._is_own(sys.modules[name])}
         return self._service_in(module)
+
+    @property
+    def files(self) -> list[Path]:
+        """Its own, as of the last load."""
+        modules = filter(None, map(sys.modules.get, self._imported))
+        return [*filter(None, [self.file]), *(Path(module.__file__ or "") for module in modules)]
 
     def _is_own(self, module: types.ModuleType) -> bool:
         file = getattr(module, "__dict__", {}).get("__file__")

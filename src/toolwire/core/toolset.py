@@ -17,6 +17,8 @@ class Listing(NamedTuple):
     tools: Sequence[ToolInfo]
     features: frozenset[str] = frozenset()
     store_id: str | None = None
+    missing: Sequence[str] = ()
+    """A gateway's sources that are down, so that their tools are not in the list."""
 
 
 class Toolset(Protocol):

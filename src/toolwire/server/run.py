@@ -1,12 +1,17 @@
 """Running the app on uvicorn."""
 
+import asyncio
+import contextlib
 import errno
 import signal
 import socket
 import ssl
+from collections.abc import Coroutine
 from types import FrameType
+from typing import Any
 
 import uvicorn
+from uvicorn.loops.auto import auto_loop_factory
 
 from toolwire.core.errors import ConfigError
 from toolwire.server.app import App
@@ -36,6 +41,12 @@ def listen(host: str, port: int) -> socket.socket:
 def url_of(listener: socket.socket, *, tls: bool = False) -> str:
     host, port = listener.getsockname()[:2]
     return f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def run_loop(main: Coroutine[Any, Any, None]) -> None:
+    """Run on the loop that uvicorn would choose: uvloop, where there is one."""
+    with contextlib.suppress(KeyboardInterrupt), asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+        runner.run(main)
 
 
 def _check_tls(certificate: str | None, key: str | None) -> None:

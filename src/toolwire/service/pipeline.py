@@ -26,13 +26,19 @@ class Pipeline:
     """Bound to no event loop: a service may be served on one and called in-process from another."""
 
     def __init__(
-        self, catalog: Catalog[Served], limits: Limits, store: Callable[[], Store], records: Records
+        self,
+        catalog: Catalog[Served],
+        limits: Limits,
+        store: Callable[[], Store],
+        records: Records,
+        missing: Callable[[Caller], list[str]],
     ) -> None:
         self.flights: set[Flight] = set()
         self.records = records
         self._catalog = catalog
         self._limits = limits
         self._store = store
+        self._missing = missing
         self._rates = Rates()
 
     async def invoke(self, request: Request, caller: Caller) -> list[Result]:
@@ -109,6 +115,9 @@ class Pipeline:
     def _authorise(self, id_or_name: str, caller: Caller) -> Family[Served]:
         family = self._catalog.find(id_or_name)
         if family is None:
+            for source in self._missing(caller):
+                if id_or_name.startswith((f"{source}.", f"{source}__")):
+                    raise failure("unreachable", f"Source {source} is down. The gateway's log says why.")
             visible = [one for one in self._catalog.families() if one.admits(caller)]
             nearest = suggest(id_or_name, [word for one in visible for word in (one.id, one.stable.name)])
             raise failure("unknown_tool", f"There is no tool {shorten(id_or_name, 200)!r}.{nearest}")

@@ -12,6 +12,7 @@ from toolwire.core.catalog import Catalog
 from toolwire.core.errors import ConfigError, suggest
 from toolwire.core.family import Family
 from toolwire.core.feed import Change, Feed
+from toolwire.core.health import SourceHealth
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
 from toolwire.core.tool import Effect, Tool
@@ -69,7 +70,8 @@ class Service:
         self.catalog: Catalog[Served] = Catalog(self.levels)
         self.keeper = Keeper(store, self.limits, self.levels)
         records = Records(self.limits.log_payload_bytes, with_arguments=log_arguments)
-        self.pipeline = Pipeline(self.catalog, self.limits, self.keeper.store, records)
+        self.pipeline = Pipeline(self.catalog, self.limits, self.keeper.store, records, self.missing)
+        self.sources: Sequence[SourceHealth] = ()
         self._repair = repair
         self._owner = Caller("(local)", self.levels[-1])
 
@@ -115,8 +117,10 @@ class Service:
 
     def replace(self, old: Iterable[Tool], new: Iterable[Tool]) -> None:
         """Swap one set of tools for another in one step, or raise `ConfigError` and change nothing."""
-        prepared = [prepare(tool, repair=self._repair, max_depth=self.limits.nesting) for tool in new]
-        self.catalog.update(add=prepared, remove=old)
+        self.catalog.update(add=[self.prepare(tool) for tool in new], remove=old)
+
+    def prepare(self, tool: Tool) -> Served:
+        return prepare(tool, repair=self._repair, max_depth=self.limits.nesting)
 
     @contextmanager
     def feed(self, caller: Caller) -> Iterator[Feed]:
@@ -135,11 +139,22 @@ class Service:
     def visible(self, caller: Caller, ids: Sequence[str] | None = None) -> list[Family[Served]]:
         return [family for family in self.catalog.families(ids) if family.admits(caller)]
 
+    def missing(self, caller: Caller) -> list[str]:
+        """The sources whose tools the caller would see if they were up."""
+        reached = (
+            self.levels[: self.levels.index(caller.authority) + 1] if caller.authority in self.levels else ()
+        )
+        return [
+            one.name
+            for one in self.sources
+            if one.is_missing and one.authority in reached and caller.fits(f"{one.name}.")
+        ]
+
     # The Toolset of an in-process `Access`, whose caller is the process itself.
 
     async def listing(self, ids: Sequence[str] | None, session_id: str) -> Listing:
         tools = [family.listed() for family in self.visible(self._owner, ids)]
-        return Listing(tools, self.features, self.keeper.store().id)
+        return Listing(tools, self.features, self.keeper.store().id, self.missing(self._owner))
 
     async def changes(self) -> AsyncGenerator[Sequence[str] | None]:
         with self.feed(self._owner) as feed:

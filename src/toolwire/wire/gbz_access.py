@@ -57,8 +57,9 @@ def read_sync(message: Json) -> Listing:
         tool = read_descriptor(entry, normalised=VALIDATION in features)
         if tool.id not in tools or version_order(tool.version) > version_order(tools[tool.id].version):
             tools[tool.id] = tool
-    store_id = message.get("storeId")
-    return Listing(list(tools.values()), features, store_id if isinstance(store_id, str) else None)
+    store_id, down = message.get("storeId"), message.get("sourcesDown")
+    missing = list(map(str, down)) if isinstance(down, list) else []
+    return Listing(list(tools.values()), features, store_id if isinstance(store_id, str) else None, missing)
 
 
 def read_descriptor(entry: Json, *, normalised: bool = False) -> ToolInfo:

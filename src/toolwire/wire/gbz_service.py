@@ -11,6 +11,7 @@ from toolwire.core.errors import Failure
 from toolwire.core.feed import Change
 from toolwire.core.result import Result
 from toolwire.core.tool import ToolInfo
+from toolwire.core.toolset import Listing
 from toolwire.core.values import JsonObject, encode, shorten
 from toolwire.schema.params import summarise_parameters
 from toolwire.wire.message import Identifier, check_nesting, malformed, read_message, read_timestamp
@@ -148,17 +149,16 @@ def write_descriptor(tool: ToolInfo) -> JsonObject:
     return descriptor
 
 
-def write_sync(asked: ListRequest, features: Iterable[str], store_id: str, descriptors: bytes) -> bytes:
+def write_sync(asked: ListRequest, about: Listing, descriptors: bytes) -> bytes:
     """Table 3, around an array of descriptors that is already encoded."""
-    return encode(
-        {
-            "syncType": 2 if asked.update else 1,
-            "timestamp": int(time.time()),
-            "features": sorted(features),
-            "storeId": store_id,
-            "toolSyncList": msgspec.Raw(descriptors),
-        }
-    )
+    message = {
+        "syncType": 2 if asked.update else 1,
+        "timestamp": int(time.time()),
+        "features": sorted(about.features),
+        "storeId": about.store_id,
+        "toolSyncList": msgspec.Raw(descriptors),
+    }
+    return encode(message | {"sourcesDown": about.missing} if about.missing else message)
 
 
 def write_notice(changes: Iterable[Change]) -> bytes:

@@ -1,0 +1,99 @@
+"""The source that an address in a gateway's file stands for."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from toolwire.config.python import PythonTarget
+from toolwire.config.settings import Address
+from toolwire.core.errors import ConfigError
+from toolwire.core.extras import require
+from toolwire.core.limits import Limits
+from toolwire.sources.source import Offer, Source
+
+_URL = re.compile(r"https?://[^/\s]", re.IGNORECASE)
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+class PythonSource:
+    """The tools of a `Service` in this process. It is loaded at once, so that a mistake in it stops an edit."""
+
+    def __init__(self, target: PythonTarget) -> None:
+        self._service = target.load()
+
+    async def run(self, offer: Callable[[Offer], None]) -> NoReturn:
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake(*change: object) -> None:
+            loop.call_soon_threadsafe(changed.set)
+
+        with self._service.catalog.listen(wake):
+            while True:
+                offer(Offer(self._service.catalog.tools()))
+                await changed.wait()
+                changed.clear()
+
+
+def local_document(address: Address, folder: Path) -> Path | None:
+    if address.openapi is None or _URL.match(address.openapi):
+        return None
+    return _path(address.openapi, folder)
+
+
+def imported_source(name: str, address: Address, folder: Path, limits: Limits) -> Source:
+    """Raises `ConfigError` for what no retry could mend. The message quotes no value, since it may be a secret."""
+    for header, value in address.headers.items():
+        if not _HEADER_NAME.fullmatch(header) or not value.isprintable():
+            raise ConfigError(
+                f"the header {header!r} holds a line break or another character that HTTP forbids."
+            )
+    ca = None if address.ca is None else str(_existing(_path(address.ca, folder)))
+    if address.gbz185 is not None:
+        from toolwire.client.remote import Remote
+        from toolwire.sources.upstream import UpstreamSource
+
+        url = _url("gbz185", address.gbz185)
+        return UpstreamSource(Remote(url, key=address.key, name=name, ca=ca, headers=address.headers))
+    if address.openapi is not None:
+        from toolwire.sources.openapi import OpenApiSource
+
+        file = local_document(address, folder)
+        return OpenApiSource(
+            name,
+            _existing(file) if file else address.openapi,
+            base_url=address.base_url and _url("base_url", address.base_url),
+            headers=address.headers,
+            query=address.query,
+            ca=ca,
+            limits=limits,
+        )
+    require("mcp", "mcp", "An MCP source")
+    from toolwire.sources.mcp import HttpSource, StdioSource
+
+    if isinstance(address.mcp, list):
+        if address.headers or address.ca:
+            raise ConfigError("headers and ca go with a URL. A command takes env.")
+        cwd = _path(address.cwd or ".", folder)
+        return StdioSource(name, address.mcp, env=address.env, cwd=cwd, limits=limits)
+    if address.env or address.cwd:
+        raise ConfigError("env and cwd go with a command. A URL takes headers.")
+    url = _url("mcp", address.mcp or "", ' A command is a list of words, as in ["npx", "-y", "…"].')
+    return HttpSource(name, url, headers=address.headers, ca=ca, limits=limits)
+
+
+def _url(setting: str, url: str, advice: str = "") -> str:
+    if not _URL.match(url):
+        raise ConfigError(f"{setting} must be a URL that begins with http:// or https://.{advice}")
+    return url
+
+
+def _path(text: str, folder: Path) -> Path:
+    return folder / Path(text).expanduser()
+
+
+def _existing(file: Path) -> Path:
+    if not file.is_file():
+        raise ConfigError(f"there is no file {file}.")
+    return file

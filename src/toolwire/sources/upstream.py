@@ -1,0 +1,100 @@
+"""Another GB/Z 185.7 service as a source."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from typing import NoReturn
+
+import msgspec
+
+from toolwire.client.remote import Remote
+from toolwire.core.call import Call, Request
+from toolwire.core.context import Context
+from toolwire.core.errors import ConfigError, Failure, Resumable
+from toolwire.core.result import Code, ErrorDetail, Reply
+from toolwire.core.tool import Tool, ToolInfo
+from toolwire.core.toolset import IDEMPOTENCY, VALIDATION, Listing
+from toolwire.core.values import JsonObject
+from toolwire.schema.output import unwrap_array
+from toolwire.sources.source import Down, Offer
+from toolwire.wire.gbz_access import SUCCESS_FIELDS
+
+_DESCRIBED = [field.name for field in dataclasses.fields(ToolInfo)]
+_ANSWER_MARGIN = 0.5
+_IN_DOUBT = frozenset({"connection_lost", "deadline", "in_progress", "outcome_unknown"})
+
+
+class UpstreamSource:
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+        self._listing = Listing(())
+        self._tools: dict[str, ToolInfo] = {}
+
+    async def run(self, offer: Callable[[Offer], None]) -> NoReturn:
+        try:
+            async with contextlib.aclosing(self._remote.changes()) as changes:
+                async for ids in changes:
+                    self._listing = await self._remote.listing(ids, "")
+                    kept = (
+                        {} if ids is None else {id: one for id, one in self._tools.items() if id not in ids}
+                    )
+                    self._tools = kept | {tool.id: tool for tool in self._listing.tools}
+                    offer(self._offer())
+        except Failure as fault:
+            raise Down(str(fault)) from None
+        finally:
+            await self._remote.release()
+        raise Down("Its update stream ended.")
+
+    def _offer(self) -> Offer:
+        tools, skipped = [], {}
+        for info in self._tools.values():
+            try:
+                tools.append(self._tool(info))
+            except ConfigError as error:
+                skipped[info.id] = str(error)
+        return Offer(tools, skipped)
+
+    def _tool(self, info: ToolInfo) -> Tool:
+        async def forward(arguments: JsonObject, ctx: Context) -> Reply:
+            return await self._forward(info, arguments, ctx)
+
+        options = {name: getattr(info, name) for name in _DESCRIBED}
+        options["version"] = info.version or "1.0.0"
+        is_checked = VALIDATION in self._listing.features
+        if not is_checked and info.output_schema and isinstance(info.output_schema.get("required"), list):
+            # Annex A declares the item's own status as the tool's output.
+            required = [name for name in info.output_schema["required"] if name not in SUCCESS_FIELDS]
+            options["output_schema"] = info.output_schema | {"required": required}
+        # What a service that validates lets through, it has chosen to.
+        return Tool(handler=forward, fill_defaults=False, strict_output=not is_checked, **options)
+
+    async def _forward(self, tool: ToolInfo, arguments: JsonObject, ctx: Context) -> Reply:
+        """Once. After a lost answer it is the caller who resends, and the same onward key then finds the result."""
+        seconds = max(ctx.remaining, 0.001)
+        # The store that an earlier attempt went to, if that attempt is in doubt.
+        earlier_store = ctx._claim.note if ctx._claim else ""
+        store = earlier_store or (self._listing.store_id if IDEMPOTENCY in self._listing.features else None)
+        call = Call(tool.id, arguments, tool.version or None, seconds, ctx.idempotency_key, ctx.request_id)
+        request = Request(
+            [call], ctx.session_id, ctx.trace_id, dict(ctx.context), store_id=earlier_store or None
+        )
+        try:
+            [result] = await self._remote.invoke(request, seconds + _ANSWER_MARGIN)
+        except Failure as lost:
+            raise self._passed_on(lost.code, lost.detail, tool, store if ctx._claim else None) from None
+        if result.error is not None:
+            raise self._passed_on(result.code, result.error, tool, store if ctx._claim else None)
+        return Reply(unwrap_array(result.data, tool.output_schema or {}), result.content)
+
+    def _passed_on(self, code: Code, detail: ErrorDetail, tool: ToolInfo, store: str | None) -> Failure:
+        if detail.error_type in ("network", "permission"):  # about the gateway's connection, not the caller's
+            said = "refused the gateway" if detail.error_type == "permission" else "is out of reach"
+            detail = msgspec.structs.replace(
+                detail, error_msg=f"Source {self._remote.name} {said} ({detail.reason})."
+            )
+        if detail.executed != "unknown" or detail.reason not in _IN_DOUBT:
+            return Failure(code, detail)
+        may_resend = detail.reason != "outcome_unknown" and (store is not None or tool.effect != "write")
+        fault = Failure(code, msgspec.structs.replace(detail, retryable=may_resend))
+        return fault if store is None else Resumable(fault, store)
