@@ -1,0 +1,152 @@
+"""Raw exchanges with the service under check. Nothing is retried, and no redirect is followed."""
+
+import asyncio
+import codecs
+import contextlib
+from typing import NamedTuple
+
+import aiohttp
+import yarl
+
+from toolwire.client import http
+from toolwire.client.events import read_events
+from toolwire.core.errors import Failure
+from toolwire.core.limits import MIB
+from toolwire.core.values import Json, JsonObject, TooLarge, check_depth, decode, encode, shorten
+from toolwire.wire.gbz_access import ROUTE, UPDATES, in_envelope
+
+_MAX_ANSWER_BYTES = 64 * MIB
+_MAX_ANSWER_DEPTH = 250
+_MAX_EVENTS = 100
+_STREAM_OPEN_SECONDS = 2.0
+_KEY_REFUSED = frozenset({401, 403})
+_NO_SUCH_ROUTE = frozenset({404, 405})
+# These tell of the caller, the load or a proxy, and nothing of how the service reads the standard.
+_SAY_NOTHING = _KEY_REFUSED | {407, 408, 413, 429, 502, 503, 504}
+
+
+class Unjudged(Exception):
+    """No verdict can be given. The message says why."""
+
+
+class Reply(NamedTuple):
+    url: yarl.URL
+    answer: http.Answer
+
+    @property
+    def accepted(self) -> bool:
+        return 200 <= self.answer.status < 300
+
+    def message(self) -> Json:
+        try:
+            return read_json(self.answer.body)
+        except ValueError as error:
+            raise Unjudged(f"The answer from {http.shown(self.url)} {error}.") from None
+
+    def has(self, field: str) -> bool:
+        with contextlib.suppress(Unjudged):
+            return isinstance(message := self.message(), dict) and field in message
+        return False
+
+    def __str__(self) -> str:
+        said = self.message()["message"] if self.has("message") else _excerpt(self.answer.body)
+        if location := self.answer.headers.get("Location"):
+            said = f"a redirect to {location}"
+        return f"HTTP {self.answer.status} ({shorten(' '.join(str(said).split()), 200) or 'no body'})"
+
+    def is_refusal(self, field: str) -> bool:
+        """Whether the message with `field` was refused. Raises `Unjudged` if that is no fault of the service."""
+        if self.accepted or self.has(field):
+            return False
+        if self.answer.status in _SAY_NOTHING:
+            raise self.unjudged()
+        return True
+
+    def unjudged(self) -> Unjudged:
+        advice = " Give a key that it accepts with --key." if self.answer.status in _KEY_REFUSED else ""
+        return Unjudged(f"{http.shown(self.url)} answered {self}.{advice}")
+
+
+class Endpoint(NamedTuple):
+    session: aiohttp.ClientSession
+    url: yarl.URL
+    enveloped: bool
+
+    async def post(self, message: JsonObject, timeout: float) -> Reply:
+        body = encode(in_envelope(message) if self.enveloped else message)
+        headers = {"Content-Type": "application/json"}
+        try:
+            answer = await http.exchange(
+                self.session, "POST", self.url, timeout, _MAX_ANSWER_BYTES, data=body, headers=headers
+            )
+        except Failure as error:
+            raise Unjudged(str(error)) from None
+        return Reply(self.url, answer)
+
+    async def listen(self, seconds: float) -> list[bytes] | None:
+        """The data of the events that came in that time, or `None` if there is no update stream."""
+        try:
+            async with asyncio.timeout(_STREAM_OPEN_SECONDS):
+                response = await self.session.get(
+                    _below(self.url, UPDATES),
+                    headers={"Accept": "text/event-stream"},
+                    timeout=aiohttp.ClientTimeout(),
+                    allow_redirects=False,
+                )
+        except (aiohttp.ClientError, TimeoutError):
+            return None
+        events: list[bytes] = []
+        with contextlib.closing(response), contextlib.suppress(aiohttp.ClientError, TimeoutError):
+            if response.status != 200 or response.content_type != "text/event-stream":
+                return None
+            async with asyncio.timeout(seconds):
+                async for data in read_events(response.content.iter_any(), _MAX_ANSWER_BYTES):
+                    events.append(data.strip())
+                    if len(events) == _MAX_EVENTS or sum(map(len, events)) > _MAX_ANSWER_BYTES:
+                        break
+        return events
+
+
+async def find_endpoint(
+    session: aiohttp.ClientSession, given: yarl.URL, request: JsonObject, timeout: float
+) -> tuple[Endpoint, Reply]:
+    """Where and how a list `request` is best answered. A faulty answer counts: it is what a check is for."""
+    urls = [given] if given.path.rstrip("/").endswith(ROUTE) else [_below(given, ROUTE), given]
+    tried = []
+    for endpoint in (Endpoint(session, url, enveloped) for url in urls for enveloped in (False, True)):
+        reply = await endpoint.post(request, timeout)
+        if reply.has("toolSyncList"):
+            return endpoint, reply
+        tried.append((endpoint, reply))
+    endpoint, reply = max(tried, key=lambda attempt: _how_telling(attempt[1]))
+    if not reply.accepted:
+        raise reply.unjudged()
+    return endpoint, reply
+
+
+def _how_telling(reply: Reply) -> tuple[bool, ...]:
+    status = reply.answer.status
+    return reply.has("syncType"), status in _SAY_NOTHING, reply.accepted, status not in _NO_SUCH_ROUTE
+
+
+def read_json(body: bytes) -> Json:
+    """Raises `ValueError`, whose text goes on from "The answer"."""
+    body = body.removeprefix(codecs.BOM_UTF8)
+    try:
+        message = decode(body.decode())
+        check_depth((message,), _MAX_ANSWER_DEPTH, source=body)
+    except UnicodeDecodeError as error:
+        raise ValueError(f"is not UTF-8 (at byte {error.start})") from None
+    except (TooLarge, RecursionError):
+        raise ValueError(f"is nested deeper than the limit of {_MAX_ANSWER_DEPTH} levels") from None
+    except ValueError as error:
+        raise ValueError(f"is not JSON ({error}): it begins {_excerpt(body)!r}") from None
+    return message
+
+
+def _excerpt(body: bytes) -> str:
+    return shorten(" ".join(body[:1000].decode(errors="replace").split()), 80)
+
+
+def _below(url: yarl.URL, path: str) -> yarl.URL:
+    return url.with_path(url.raw_path.rstrip("/") + path, encoded=True, keep_query=True)
