@@ -1,0 +1,119 @@
+"""An operation's request body as arguments: an object's fields, or else one argument named `body`."""
+
+from toolwire.core.values import Json, JsonObject
+from toolwire.sources.openapi.document import Unsupported
+from toolwire.sources.openapi.media import FORM, JSON, MULTIPART, essence, is_json, is_text
+from toolwire.sources.openapi.plan import Body, Slot
+from toolwire.sources.openapi.schemas import Schemas
+from toolwire.sources.openapi.styles import Style
+
+# These speak of the object as a whole, so they could not stand among the tool's other arguments.
+_INDIVISIBLE = frozenset({"not", "if", "enum", "const", "dependentSchemas", "items"})
+
+
+def described(schema: Json, description: Json) -> Json:
+    schema = {} if schema is None or schema is True else schema
+    return schema | {"description": description} if description and isinstance(schema, dict) else schema
+
+
+def read_body(declared: JsonObject, schemas: Schemas) -> Body | None:
+    content = declared.get("content")
+    if not content:
+        return None
+    for media_type in sorted(content, key=_preference):
+        media = content[media_type] or {}
+        if _is_writable(media_type, media.get("schema"), schemas):
+            return _body(declared, media_type, media, schemas)
+    raise Unsupported(f"its body is binary or holds a file ({', '.join(content)})")
+
+
+def _preference(media_type: str) -> tuple[bool, ...]:
+    name = essence(media_type)
+    return name != JSON, not is_json(name), name != FORM, name != MULTIPART, "*" in name
+
+
+def _is_writable(media_type: str, schema: Json, schemas: Schemas) -> bool:
+    if essence(media_type) in (FORM, MULTIPART):
+        fields = [one for part in schemas.parts(schema) for one in (part.get("properties") or {}).values()]
+        return not any(_is_file(one, schemas) for one in [schema, *fields])
+    return is_text(media_type) or (is_json(media_type) and not _is_file(schema, schemas))
+
+
+def _is_file(schema: Json, schemas: Schemas, depth: int = 3) -> bool:
+    """Also for an optional file, and for a list of them."""
+    for part in schemas.parts(schema):
+        content = part.get("contentMediaType", JSON)
+        is_raw = not (is_json(content) or is_text(content) or "contentEncoding" in part)
+        if is_raw or part.get("type") == "file" or part.get("format") == "binary":
+            return True
+        inner = [part.get("items"), *_branches(part)]
+        if depth and any(_is_file(one, schemas, depth - 1) for one in inner):
+            return True
+    return False
+
+
+def _body(declared: JsonObject, media_type: str, media: JsonObject, schemas: Schemas) -> Body:
+    required, schema = declared.get("required") is True, media.get("schema")
+    styles = {name: Style.of(one or {}, "form") for name, one in (media.get("encoding") or {}).items()}
+    if "*" in media_type:
+        media_type = JSON if is_json(media_type) else "text/plain"
+    if is_json(media_type) or essence(media_type) in (FORM, MULTIPART):
+        if parts := _object_parts(schema or ({} if is_json(media_type) else {"type": "object"}), schemas):
+            slots = _fields(parts, schemas.hidden({"allOf": parts}))
+            return Body(media_type, slots, required, styles, extras=_extras(parts))
+    elif not any(part.get("type") == "string" for part in schemas.parts(schema)):
+        schema = {"type": "string", "description": f"The request's body, as {essence(media_type)}."}
+    whole = Slot("body", "body", described(schema, declared.get("description")), required)
+    return Body(media_type, [whole], required, styles, is_whole=True)
+
+
+def _branches(part: JsonObject) -> list[Json]:
+    return [*(part.get("anyOf") or ()), *(part.get("oneOf") or ())]
+
+
+def _object_parts(schema: Json, schemas: Schemas) -> list[JsonObject]:
+    """Empty unless the schema describes one kind of object. A union with null only says that it is optional."""
+    parts = schemas.parts(schema)
+    for part in parts:
+        branches = [one for one in _branches(part) if one != {"type": "null"}]
+        if len(branches) > 1 or not _INDIVISIBLE.isdisjoint(part):
+            return []
+        if branches:
+            parts += [one for one in schemas.parts(branches[0]) if not any(one is known for known in parts)]
+    types = [part["type"] for part in parts if part.get("type")]
+    if any(one not in ("object", ["object"], ["object", "null"], ["null", "object"]) for one in types):
+        return []
+    return (
+        parts if types or any("properties" in one or "additionalProperties" in one for one in parts) else []
+    )
+
+
+def _fields(parts: list[JsonObject], hidden: set[str]) -> list[Slot]:
+    members: dict[str, list[Json]] = {}
+    required = []
+    for part in parts:
+        required += map(str, part["required"]) if isinstance(part.get("required"), list) else []
+        for name, member in (part.get("properties") or {}).items():
+            if member not in members.setdefault(name, []):
+                members[name].append(member)
+            required += [name] if isinstance(member, dict) and member.get("required") is True else []
+    for name in required:
+        members.setdefault(name, [_extras(parts) or {}])
+    return [
+        Slot("body", name, found[0] if len(found) == 1 else {"allOf": found}, name in required)
+        for name, found in members.items()
+        if name not in hidden
+    ]
+
+
+def _extras(parts: list[JsonObject]) -> Json:
+    """JSON Schema leaves every object open, which would let a misspelt argument pass. So it must be meant."""
+    stated = [
+        one[key] for one in parts for key in ("additionalProperties", "unevaluatedProperties") if key in one
+    ]
+    if any(part.get("patternProperties") for part in parts):
+        return True
+    if stated:
+        return False if False in stated else stated[0] or True
+    is_base_type = "discriminator" in parts[-1] and not any("allOf" in part for part in parts)
+    return is_base_type or not any(part.get("properties") for part in parts)

@@ -1,0 +1,73 @@
+"""The configured headers and query parameters, any of which may be a secret."""
+
+import base64
+from collections.abc import Mapping
+from urllib.parse import quote_plus, unquote_plus
+
+import yarl
+
+from toolwire.core.errors import ConfigError
+from toolwire.core.values import to_text
+from toolwire.schema.secrets import MASK
+from toolwire.sources.openapi.headers import is_header_name, is_header_value
+from toolwire.sources.openapi.plan import Place
+from toolwire.sources.openapi.styles import escape
+
+# Shorter values are versions and flags, and masking them would garble a message.
+_SHORTEST_SECRET = 5
+
+
+class Credentials:
+    def __init__(
+        self, headers: Mapping[str, str], query: Mapping[str, str], base_url: yarl.URL | None
+    ) -> None:
+        """A user and a query in `base_url` count too."""
+        for name, value in headers.items():
+            if not is_header_name(name) or not is_header_value(value):
+                raise ConfigError(
+                    f"The header {name!r} has a line break or another character that HTTP forbids."
+                )
+        self._headers = {name.lower(): value for name, value in headers.items()}
+        self._query = {**(base_url.query if base_url else {}), **query}
+        if base_url and base_url.user:
+            login = base64.b64encode(f"{base_url.user}:{base_url.password or ''}".encode()).decode()
+            self._headers.setdefault("authorization", f"Basic {login}")
+        pieces = [piece.strip().partition("=") for piece in self._headers.get("cookie", "").split(";")]
+        cookies = {name: value for name, _, value in pieces}
+        places: dict[Place, Mapping[str, str]] = {
+            "header": self._headers,
+            "query": self._query,
+            "cookie": cookies,
+        }
+        self.supplied = frozenset((place, name) for place, given in places.items() for name in given if name)
+        """The parameters that are therefore no arguments."""
+        values = [value for given in places.values() for value in given.values()]
+        values += [value.rpartition(" ")[2] for value in self._headers.values()]  # a token without its scheme
+        spellings = {
+            one for value in values for one in (value, escape(value), quote_plus(value), to_text(value)[1:-1])
+        }
+        self._secrets = sorted(
+            (one for one in spellings if len(one) >= _SHORTEST_SECRET), key=len, reverse=True
+        )
+
+    def headers(self, own: Mapping[str, str]) -> dict[str, str]:
+        merged = {
+            name: value for name, value in own.items() if name.lower() not in self._headers
+        } | self._headers
+        if "Cookie" in own and "cookie" in self._headers:
+            merged["cookie"] += f"; {own['Cookie']}"
+        return merged
+
+    def query(self, own: str) -> str:
+        """A redirect may have kept ours already."""
+        kept = [
+            pair
+            for pair in own.split("&")
+            if pair and unquote_plus(pair.partition("=")[0]) not in self._query
+        ]
+        return "&".join([*kept, *(f"{escape(name)}={escape(value)}" for name, value in self._query.items())])
+
+    def scrub(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, MASK)
+        return text

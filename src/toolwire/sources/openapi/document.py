@@ -1,0 +1,136 @@
+"""A parsed document: its references, its operations and its servers."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import yarl
+
+from toolwire.core.values import Json, JsonObject, digest, follow_pointer
+from toolwire.schema.structure import local_pointer
+
+PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+
+_METHODS = ("get", "head", "options", "query", "post", "put", "patch", "delete", "trace")
+
+
+class Unsupported(Exception):
+    """Why one part of a document cannot be used."""
+
+
+class Entry(NamedTuple):
+    """An operation as the document has it."""
+
+    method: str
+    path: str
+    path_item: JsonObject
+    operation: Json
+
+
+class Document:
+    def __init__(self, root: Json, url: yarl.URL | None) -> None:
+        """`url` is where it was fetched from. Raises `ValueError`, as `syntax.parse` does."""
+        version = str(root.get("openapi") or root.get("swagger")) if isinstance(root, dict) else ""
+        if version.partition(".")[0] not in ("2", "3"):
+            raise ValueError(
+                "is neither OpenAPI 3 nor Swagger 2: it has no such `openapi` or `swagger` field"
+            )
+        if not root.get("paths") or not isinstance(root["paths"], dict):
+            raise ValueError("has no `paths`, so there is nothing to import")
+        self.root: JsonObject = root
+        self.is_swagger = version.startswith("2")
+        self._url = url
+
+    def target(self, reference: Json) -> tuple[str, Json]:
+        """The pointer of a `$ref`, and what stands there."""
+        pointer = local_pointer(reference)
+        if pointer is None:
+            raise Unsupported(
+                f"the reference {reference!r} is external, and is never read. Bundle the document"
+            )
+        for spelling in (pointer, reference[1:]):  # some generators leave a % in a name unescaped
+            try:
+                return spelling, follow_pointer(self.root, spelling)
+            except LookupError:
+                continue
+        raise Unsupported(f"the reference {reference!r} leads nowhere")
+
+    def resolve(self, node: Json) -> JsonObject:
+        """The object that `node` is or refers to. Fields beside a `$ref` override its target's."""
+        seen = set()
+        while isinstance(node, dict) and "$ref" in node:
+            pointer, target = self.target(node["$ref"])
+            if pointer in seen:
+                raise Unsupported(f"the reference {node['$ref']!r} leads only to itself")
+            seen.add(pointer)
+            siblings = {key: value for key, value in node.items() if key != "$ref"}
+            node = target | siblings if isinstance(target, dict) else target
+        return node if isinstance(node, dict) else {}
+
+    def entries(self) -> tuple[dict[str, Entry], dict[str, str]]:
+        """The operations by id, and why each path that has none to show cannot be read."""
+        found, unreadable = [], {}
+        for path, item in self.root["paths"].items():
+            if path.startswith("x-"):
+                continue
+            try:
+                item = self.resolve(item)
+            except Unsupported as reason:
+                unreadable[path] = str(reason)
+                continue
+            found += [Entry(key.upper(), path, item, item[key]) for key in item if key.lower() in _METHODS]
+        return _by_id(found), unreadable
+
+    def server(self, *levels: JsonObject) -> yarl.URL | None:
+        """The first usable server of the innermost of `levels` that names any, or else of the document."""
+        for address in self._addresses(levels):
+            try:
+                url = self._url.join(yarl.URL(address)) if self._url else yarl.URL(address)
+            except ValueError:
+                continue
+            if url.scheme in ("http", "https") and url.host and "{" not in address:
+                return url.with_query(None)
+        return None
+
+    def _addresses(self, levels: tuple[JsonObject, ...]) -> Iterator[str]:
+        if self.is_swagger:
+            host, path = self.root.get("host"), f"/{str(self.root.get('basePath') or '').lstrip('/')}"
+            schemes = str(self.root.get("schemes") or (self._url.scheme if self._url else "https"))
+            scheme = "https" if "https" in schemes else "http"
+            yield path if not host else f"{host}{path}" if "://" in str(host) else f"{scheme}://{host}{path}"
+            return
+        servers = next((one["servers"] for one in (*levels, self.root) if one.get("servers")), [{"url": "/"}])
+        for server in servers if isinstance(servers, list) else [servers]:
+            if isinstance(server, dict) and isinstance(server.get("url"), str):
+                yield _with_defaults(server["url"], server.get("variables")) or "/"
+
+
+def _with_defaults(address: str, variables: Json) -> str:
+    for name, variable in variables.items() if isinstance(variables, dict) else ():
+        if isinstance(variable, dict) and "default" in variable:
+            address = address.replace(f"{{{name}}}", str(variable["default"]))
+    return address
+
+
+def _by_id(entries: list[Entry]) -> dict[str, Entry]:
+    """Every claimant of a contested id gives it up, so that the document's order decides nothing."""
+    declared = [_declared_id(entry) for entry in entries]
+    claims = Counter(declared)
+    ids = [
+        name if name and claims[name] == 1 else f"{name}_{_route_id(entry)}".removeprefix("_")
+        for name, entry in zip(declared, entries, strict=True)
+    ]
+    claims = Counter(ids)
+    return {
+        name if claims[name] == 1 or name == own else f"{name}_{digest(entry[:2])[:8]}": entry
+        for name, own, entry in zip(ids, declared, entries, strict=True)
+    }
+
+
+def _declared_id(entry: Entry) -> str:
+    return str(entry.operation.get("operationId") or "").strip() if isinstance(entry.operation, dict) else ""
+
+
+def _route_id(entry: Entry) -> str:
+    return "_".join([entry.method.lower(), *re.findall(r"\w+", entry.path)])

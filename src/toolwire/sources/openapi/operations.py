@@ -1,0 +1,173 @@
+"""One operation as a tool's schemas, and the plan of its request."""
+
+import logging
+import re
+from collections.abc import Set
+from typing import NamedTuple
+
+from toolwire.core.values import Json, JsonObject
+from toolwire.sources.openapi import swagger
+from toolwire.sources.openapi.bodies import described, read_body
+from toolwire.sources.openapi.document import PLACEHOLDER, Document, Entry, Unsupported
+from toolwire.sources.openapi.headers import is_header_name, is_reserved
+from toolwire.sources.openapi.media import JSON, is_json
+from toolwire.sources.openapi.plan import Body, Place, Plan, Slot
+from toolwire.sources.openapi.schemas import Schemas
+from toolwire.sources.openapi.styles import Style
+
+logger = logging.getLogger("toolwire")
+
+MALFORMED = (AttributeError, LookupError, TypeError, RecursionError)
+"""What reading raises where a document has a value of the wrong kind, such as a list for an object."""
+
+_DEFAULT_STYLES: dict[Place, str] = {"path": "simple", "query": "form", "header": "simple", "cookie": "form"}
+
+
+class Operation(NamedTuple):
+    description: str
+    input_schema: JsonObject
+    output_schema: JsonObject | None
+    plan: Plan
+
+
+class Reader:
+    def __init__(self, document: Document, supplied: Set[tuple[Place, str]], max_output_size: int) -> None:
+        """`supplied` holds the parameters that the configuration gives, with headers in lower case."""
+        self._document = document
+        self._supplied = supplied
+        self._max_output_size = max_output_size
+        self._inputs = Schemas(document, "input")
+        self._outputs = Schemas(document, "output")
+
+    def read(self, entry: Entry) -> Operation:
+        """Raises `Unsupported`, or one of `MALFORMED`."""
+        document, operation = self._document, self._document.resolve(entry.operation)
+        listed = [*(entry.path_item.get("parameters") or ()), *(operation.get("parameters") or ())]
+        declared = {_identity(one): one for one in map(document.resolve, listed)}
+        parameters = [one | {"name": str(one["name"])} for one in declared.values()]
+        request_body = document.resolve(operation.get("requestBody"))
+        if document.is_swagger:
+            parameters = [swagger.restate_parameter(one) for one in parameters]
+        if in_body := [one for one in parameters if one["in"] in ("body", "formData")]:
+            consumes = operation.get("consumes", document.root.get("consumes"))
+            request_body = swagger.request_body([*map(swagger.restate_parameter, in_body)], consumes)
+        body = read_body(request_body, self._inputs)
+        path = _template(entry.path, parameters)
+        slots = _by_argument([*self._slots(path, parameters), *(body.slots if body else ())])
+        accept, output_schema = self._output(entry, operation)
+        words = [str(operation.get(key) or "").strip() for key in ("summary", "description")]
+        return Operation(
+            "\n\n".join(dict.fromkeys(filter(None, words))) or f"{entry.method} {entry.path}",
+            self._inputs.standalone(_arguments_schema(slots, body)),
+            output_schema,
+            Plan(entry.method, path, slots, body, accept),
+        )
+
+    def _slots(self, path: str, parameters: list[JsonObject]) -> list[Slot]:
+        in_path = {name: {"in": "path", "name": name} for name in PLACEHOLDER.findall(path)}
+        in_path |= {one["name"]: one for one in parameters if one["in"] == "path" and one["name"] in in_path}
+        others = [one for one in parameters if one["in"] not in ("path", "body", "formData")]
+        slots = []
+        for parameter in [*in_path.values(), *others]:
+            place, name = _identity(parameter)
+            if place not in _DEFAULT_STYLES:
+                raise Unsupported(f"the parameter {name!r} is in {place!r}, which is no place that we know")
+            if (place, name) in self._supplied or (place == "header" and is_reserved(name)):
+                continue
+            if place == "header" and not is_header_name(name):
+                raise Unsupported(f"the parameter {name!r} cannot be the name of a header")
+            media = next(iter((parameter.get("content") or {}).values()), None) or parameter
+            schema = media.get("schema") or ({"type": ["string", "integer"]} if place == "path" else {})
+            required = place == "path" or parameter.get("required") is True
+            style = Style.of(parameter, _DEFAULT_STYLES[place])
+            slots.append(
+                Slot(
+                    place, parameter["name"], described(schema, parameter.get("description")), required, style
+                )
+            )
+        return sorted(slots, key=lambda slot: list(_DEFAULT_STYLES).index(slot.place))
+
+    def _output(self, entry: Entry, operation: JsonObject) -> tuple[str, JsonObject | None]:
+        """The `Accept` header, and the output schema."""
+        accept = f"{JSON}, */*;q=0.8"
+        try:
+            offered = self._json_answers(operation)
+            accept = ", ".join([*dict.fromkeys(name for name, _ in offered if "*" not in name)] or [JSON])
+            accept = f"{accept if accept.isprintable() else JSON}, */*;q=0.8"
+            forms = [self._document.resolve(schema) for _, schema in offered if schema]
+            forms = [form for index, form in enumerate(forms) if form not in forms[:index]]
+            if not forms or entry.method == "HEAD" or any(form.get("type") == "file" for form in forms):
+                return accept, None
+            schema = forms[0] if len(forms) == 1 else {"anyOf": forms}
+            if all(form.get("type") == "array" for form in forms):
+                schema = schema | {"type": "array"}  # by this, a client knows to unwrap it
+            return accept, self._outputs.standalone(schema, self._max_output_size)
+        except (Unsupported, *MALFORMED) as reason:
+            logger.warning(
+                "%s %r is imported without its output schema: %s", entry.method, entry.path, reason
+            )
+            return accept, None
+
+    def _json_answers(self, operation: JsonObject) -> list[tuple[str, Json]]:
+        """The media type and schema of each success that is JSON."""
+        responses = operation.get("responses") or {}
+        found = []
+        for status in [status for status in responses if status.startswith("2")] or responses.keys() & {
+            "default"
+        }:
+            response = self._document.resolve(responses[status])
+            if self._document.is_swagger:
+                produces = operation.get("produces", self._document.root.get("produces"))
+                response = swagger.restate_response(response, produces)
+            content = response.get("content") or {}
+            names = sorted(filter(is_json, content), key=lambda name: name != JSON)
+            found += [(name, (content[name] or {}).get("schema")) for name in names[:1]]
+        return found
+
+
+def _identity(parameter: JsonObject) -> tuple[Place, str]:
+    if "name" not in parameter or "in" not in parameter:
+        raise Unsupported("one of its parameters lacks `name` or `in`")
+    name = str(parameter["name"])
+    return parameter["in"], name.lower() if parameter["in"] == "header" else name
+
+
+def _template(path: str, parameters: list[JsonObject]) -> str:
+    """Documents tell operations on one path apart by a fragment, and some keep their router's `:name`."""
+    names = {one["name"] for one in parameters if one["in"] == "path"}
+    path = re.sub(r"(?<=/):(\w+)", lambda found: f"{{{found[1]}}}" if found[1] in names else found[0], path)
+    return f"/{path.partition('#')[0].removeprefix('/')}"
+
+
+def _by_argument(slots: list[Slot]) -> dict[str, Slot]:
+    """The first to claim a name keeps it. A later one is prefixed with its place, as in `body_id`."""
+    own_names = {slot.name for slot in slots}
+    named: dict[str, Slot] = {}
+    for slot in slots:
+        name = slot.name
+        while name in named or (name != slot.name and name in own_names):
+            name = f"{slot.place}_{name}"
+        named[name] = slot
+    return named
+
+
+def _arguments_schema(slots: dict[str, Slot], body: Body | None) -> JsonObject:
+    optional = [name for name, slot in slots.items() if slot.place == "body" and body and not body.required]
+    schema: JsonObject = {
+        "type": "object",
+        "properties": {name: _as_argument(slot.schema) for name, slot in slots.items()},
+        "additionalProperties": body.extras if body else False,
+    }
+    if required := [name for name, slot in slots.items() if slot.required and name not in optional]:
+        schema["required"] = required
+    if together := [name for name in optional if slots[name].required]:
+        # The body may be left out, but one that is begun must be complete.
+        schema["dependentRequired"] = dict.fromkeys(optional, together)
+    return schema
+
+
+def _as_argument(schema: Json) -> Json:
+    """Whether an argument is required is its slot's to say."""
+    if not isinstance(schema, dict):
+        return schema
+    return {key: one for key, one in schema.items() if key != "required" or not isinstance(one, bool)}

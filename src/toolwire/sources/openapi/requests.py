@@ -1,0 +1,124 @@
+"""Checked arguments as an HTTP request. Each stays within its own place in it."""
+
+import re
+import secrets
+from collections.abc import Mapping, Set
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from toolwire.core.errors import Failure, failure
+from toolwire.core.result import Problem
+from toolwire.core.values import JsonObject, encode
+from toolwire.sources.openapi.document import PLACEHOLDER
+from toolwire.sources.openapi.headers import is_header_value
+from toolwire.sources.openapi.media import FORM, JSON, MULTIPART, essence, is_json
+from toolwire.sources.openapi.plan import Body, Place, Plan
+from toolwire.sources.openapi.styles import Style, escape
+
+_LITERAL = "/%:@!$&'()*+,;="
+_LEAVES_SEGMENT = re.compile(r"\.{0,2}|\.\.?;.*|.*[/\\\0].*", re.DOTALL)
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    """Escaped, like the query."""
+    query: str
+    headers: dict[str, str]
+    body: bytes | None = None
+
+
+def build(plan: Plan, arguments: JsonObject, supplied: Set[tuple[Place, str]]) -> Request:
+    """Raises `Failure`. Outside a JSON body null has no spelling, so it leaves its parameter out."""
+    headers = {"Accept": plan.accept}
+    pairs: dict[Place, list[str]] = {"query": [], "cookie": []}
+    for argument, value in arguments.items():
+        slot = plan.slots.get(argument)
+        if slot is None or value is None:
+            continue
+        if slot.place == "header":
+            headers[slot.name] = slot.style.text(slot.name, value, str)
+            if not is_header_value(headers[slot.name]):
+                raise _refusal(
+                    argument, "goes in a header, so it cannot hold line breaks or control characters"
+                )
+        elif slot.place in pairs:
+            for name, text in slot.style.pairs(slot.name, value):
+                if name != slot.name and (slot.place, name) in supplied | {
+                    one[:2] for one in plan.slots.values()
+                }:
+                    raise _refusal(
+                        argument, f"cannot have the key {name!r}, which is another parameter's name"
+                    )
+                pairs[slot.place].append(f"{escape(name)}={text}")
+    if pairs["cookie"]:
+        headers["Cookie"] = "; ".join(pairs["cookie"])
+    path, _, own_query = plan.path.partition("?")
+    path = "/".join(_filled(segment, plan, arguments) for segment in path.split("/"))
+    query = "&".join(filter(None, [_filled(own_query, plan, arguments), *pairs["query"]]))
+    content = None
+    if plan.body is not None:
+        fields = _body_fields(plan, arguments)
+        if fields or plan.body.required:
+            headers["Content-Type"], content = _encoded(plan.body, fields)
+    return Request(plan.method, path, query, headers, content)
+
+
+def _refusal(argument: str, problem: str) -> Failure:
+    message = f"Invalid arguments: {argument} {problem}."
+    return failure("invalid_arguments", message, field=argument, problems=[Problem(argument, problem)])
+
+
+def _filled(segment: str, plan: Plan, arguments: JsonObject) -> str:
+    """Escaping is not enough: many servers and proxies decode `%2F` and `%2E` before they route."""
+    pieces = PLACEHOLDER.split(segment)
+    names, pieces[::2] = pieces[1::2], [quote(literal, safe=_LITERAL) for literal in pieces[::2]]
+    # Path parameters are the first to claim names, so each is the argument of its own name.
+    pieces[1::2] = [plan.slots[name].style.text(name, arguments[name]) for name in names]
+    filled = "".join(pieces)
+    for name in names:
+        if arguments[name] in (None, "", [], {}) or _LEAVES_SEGMENT.fullmatch(unquote(unquote(filled))):
+            raise _refusal(name, "is one segment of a path, so it cannot be empty, . or .., or hold a slash")
+    return filled
+
+
+def _body_fields(plan: Plan, arguments: JsonObject) -> JsonObject:
+    """An argument without a slot has passed the schema, so the body is open to it."""
+    slots = {argument: plan.slots.get(argument) for argument in arguments}
+    return {
+        slot.name if slot else argument: arguments[argument]
+        for argument, slot in slots.items()
+        if slot is None or slot.place == "body"
+    }
+
+
+def _encoded(body: Body, fields: JsonObject) -> tuple[str, bytes]:
+    """The content type and the content."""
+    value = fields["body"] if body.is_whole else fields
+    media_type = essence(body.media_type)
+    if is_json(media_type):
+        return re.sub(r"(?i);\s*charset=[^;]*", "", body.media_type), encode(value)
+    if isinstance(value, str) and media_type != MULTIPART:
+        return f"{media_type}; charset=utf-8", value.encode()
+    if not isinstance(value, dict) or media_type not in (FORM, MULTIPART):
+        raise _refusal("body", f"cannot be sent as {media_type}")
+    given = {name: member for name, member in value.items() if member is not None}
+    if media_type == MULTIPART:
+        return _multipart(given, body.styles)
+    pairs = [pair for name, one in given.items() for pair in body.styles.get(name, Style()).pairs(name, one)]
+    return FORM, "&".join(f"{escape(name)}={text}" for name, text in pairs).encode()
+
+
+def _multipart(fields: JsonObject, styles: Mapping[str, Style]) -> tuple[str, bytes]:
+    boundary = secrets.token_hex(16)
+    parts = []
+    for field, value in fields.items():
+        style = styles.get(field, Style())
+        style = style._replace(as_json=style.as_json or isinstance(value, dict))
+        kind = f"Content-Type: {JSON}\r\n" if style.as_json else ""
+        for name, text in style.pairs(field, value, str):
+            label = re.sub(r'["\\\x00-\x1f]', lambda found: escape(found[0]), name)
+            parts.append(
+                f'--{boundary}\r\nContent-Disposition: form-data; name="{label}"\r\n{kind}\r\n{text}\r\n'
+            )
+    return f"{MULTIPART}; boundary={boundary}", f"{''.join(parts)}--{boundary}--\r\n".encode()

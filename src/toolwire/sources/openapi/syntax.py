@@ -1,0 +1,117 @@
+"""A document's bytes as plain JSON values, whether they spell JSON or YAML."""
+
+import json
+import math
+import re
+from dataclasses import dataclass
+
+import yaml
+
+from toolwire.core.values import Json
+
+_MAX_DEPTH = 300
+_MAX_ALIASED_VALUES = 2_000_000
+
+# PyYAML builds values by YAML 1.1, where `no` is false, `10:30` is 630 and `0123` is 83. Only its parser is used.
+_WORDS: dict[str, Json] = {"": None, "~": None} | {
+    spelling: value
+    for word, value in (("null", None), ("true", True), ("false", False))
+    for spelling in (word, word.title(), word.upper())
+}
+_NUMBER = re.compile(
+    r"[-+]?(?:(?P<whole>0|[1-9][0-9]*)|((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?)"
+)
+_TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float"))
+
+
+def parse(raw: bytes) -> Json:
+    """Raises `ValueError`, with a message that completes "The document …"."""
+    try:
+        text = raw.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"is not UTF-8 (at byte {error.start}). Save it as UTF-8") from None
+    if "\0" in text:
+        raise ValueError("is not UTF-8 text. Save it as UTF-8")
+    json_fault = None
+    if text.lstrip().startswith("{"):
+        try:
+            return json.loads(text, strict=False)
+        except RecursionError:
+            raise ValueError("is nested too deeply") from None
+        except ValueError as error:
+            json_fault = f"is not valid JSON: {error}"  # but YAML may begin with a brace too
+    try:
+        return _from_yaml(text)
+    except yaml.MarkedYAMLError as error:
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ValueError(json_fault or f"is not valid YAML{line}: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise ValueError(json_fault or f"is not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+@dataclass(slots=True)
+class _Collection:
+    """A mapping or sequence whose end has not come yet. A mapping's keys and values alternate."""
+
+    is_mapping: bool
+    anchor: str | None
+    count_at_start: int
+    items: list[Json]
+
+
+def _from_yaml(text: str) -> Json:
+    """An alias shares its anchor's value, but is counted in full, as whoever walks the result will meet it."""
+    anchors: dict[str | None, tuple[Json, int]] = {}
+    stack = [top := _Collection(False, None, 0, [])]
+    count = aliased = 0
+    for event in yaml.parse(text, Loader=yaml.CSafeLoader):
+        if isinstance(event, yaml.ScalarEvent):
+            is_key = top.is_mapping and len(top.items) % 2 == 0
+            is_typed = event.tag in _TYPED_TAGS if event.tag else event.implicit[0]
+            value = _scalar(event.value) if is_typed and not is_key else event.value
+            anchors[event.anchor] = value, 1
+            count += 1
+        elif isinstance(event, yaml.CollectionStartEvent):
+            stack.append(
+                top := _Collection(isinstance(event, yaml.MappingStartEvent), event.anchor, count, [])
+            )
+            if len(stack) > _MAX_DEPTH:
+                raise ValueError("is nested too deeply")
+            count += 1
+            continue
+        elif isinstance(event, yaml.CollectionEndEvent):
+            done, top = stack.pop(), stack[-1]
+            value = _mapping(done.items) if done.is_mapping else done.items
+            anchors[done.anchor] = value, count - done.count_at_start
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise ValueError(f"uses the alias *{event.anchor} before its anchor is complete")
+            value, size = anchors[event.anchor]
+            count, aliased = count + size, aliased + size
+            if aliased > _MAX_ALIASED_VALUES:
+                raise ValueError(f"has aliases that expand to more than {_MAX_ALIASED_VALUES} values")
+        else:
+            continue
+        top.items.append(value)
+    documents = [value for value in top.items if value is not None]
+    if len(documents) > 1:
+        raise ValueError("holds several YAML documents. Keep one")
+    return documents[0] if documents else None
+
+
+def _scalar(text: str) -> Json:
+    if number := _NUMBER.fullmatch(text):
+        if number["whole"]:
+            return int(text)
+        return float(text) if math.isfinite(float(text)) else text
+    return _WORDS.get(text, text)
+
+
+def _mapping(items: list[Json]) -> dict[str, Json]:
+    mapping = dict(zip(map(str, items[::2]), items[1::2], strict=True))
+    merged = mapping.get("<<")
+    bases = merged if isinstance(merged, list) else [merged]
+    if not all(isinstance(base, dict) for base in bases):
+        return mapping
+    del mapping["<<"]
+    return {key: value for base in [*reversed(bases), mapping] for key, value in base.items()}
