@@ -1,0 +1,102 @@
+"""One open connection: its calls, and the listing that also shows whether the server is alive."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from mcp import Client, MCPError
+from mcp.client.subscriptions import SubscriptionLost
+from mcp.types import PaginatedRequestParams
+
+from toolwire.core.context import Context
+from toolwire.core.limits import Limits
+from toolwire.core.values import Json, JsonObject
+from toolwire.sources.mcp.exchange import Exchange
+from toolwire.wire import mcp_in
+
+ANSWER_SECONDS = 20.0
+"""How long a server with no call to work on may take over a page of its list."""
+
+_MAX_PAGES = 10_000
+_RELISTEN_SECONDS = 2.0
+
+
+class Unusable(Exception):
+    """The server is there, but cannot serve. The message continues a sentence about it."""
+
+
+class Connection:
+    def __init__(self, client: Client, limits: Limits) -> None:
+        self._client = client
+        self._limits = limits
+        self._deadlines: dict[Context, float] = {}
+
+    async def call(self, name: str, arguments: JsonObject, ctx: Context, exchange: Exchange) -> JsonObject:
+        """Raises `MCPError`. It goes by the session, since `Client.call_tool` may send a call again."""
+
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            await ctx.progress(progress, total, message)
+
+        request = self._client.session.call_tool(
+            name,
+            arguments,
+            progress_callback=report,
+            meta=mcp_in.write_meta(ctx.idempotency_key),
+            allow_input_required=True,
+            allow_claimed=True,
+        )
+        self._deadlines[ctx] = time.monotonic() + ctx.remaining + self._limits.write_grace
+        try:
+            return await exchange.result_of(request)
+        finally:
+            del self._deadlines[ctx]
+
+    async def list_tools(self, exchange: Exchange) -> list[Json]:
+        """Raises `MCPError` or `Unusable`."""
+        entries: list[Json] = []
+        cursors: set[str | None] = set()
+        cursor = None
+        while cursor not in cursors and len(cursors) < _MAX_PAGES:
+            cursors.add(cursor)
+            try:
+                page, cursor = mcp_in.read_page(await self._page(cursor, exchange))
+            except ValueError as error:
+                raise Unusable(f"cannot be used: {error}") from None
+            entries += page
+            if cursor is None:
+                return entries
+        raise Unusable("sends a list of tools whose pages never end")
+
+    async def listen(self, on_change: Callable[[], None]) -> NoReturn:
+        """Ask a server of the stateless generation for list changes. The others send them unasked."""
+        while True:
+            with suppress(MCPError, SubscriptionLost):
+                async with self._client.listen(tools_list_changed=True) as changes:
+                    try:
+                        on_change()  # nothing is replayed
+                        async for _ in changes:
+                            on_change()
+                    finally:
+                        on_change()  # a broken stream is the first sign of a dead server
+            await asyncio.sleep(_RELISTEN_SECONDS)
+
+    @property
+    def can_listen(self) -> bool:
+        found = self._client.session.discover_result
+        return bool(found and found.capabilities.tools and found.capabilities.tools.list_changed)
+
+    async def _page(self, cursor: str | None, exchange: Exchange) -> JsonObject:
+        params = None if cursor is None else PaginatedRequestParams(cursor=cursor)
+        page = asyncio.create_task(exchange.result_of(self._client.session.list_tools(params=params)))
+        try:
+            await asyncio.wait([page], timeout=ANSWER_SECONDS)
+            if not page.done() and self._deadlines:
+                # A server that does one thing at a time is not hung while a call may still be running.
+                await asyncio.wait([page], timeout=max(self._deadlines.values()) - time.monotonic())
+            if not page.done():
+                raise Unusable("has stopped answering")
+            return page.result()
+        finally:
+            page.cancel()

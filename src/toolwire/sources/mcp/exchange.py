@@ -1,0 +1,46 @@
+"""One request through the SDK, seen as it was on the wire.
+
+The SDK refuses a whole list for one odd tool, drops the fields that it does not know, and hides HTTP statuses.
+It carries a request's context variables into its middleware and its HTTP client, so both can report here.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from toolwire.core.values import JsonObject
+
+
+@dataclass
+class Exchange:
+    result: JsonObject | None = None
+    status: int | None = None
+    """Over HTTP, that of the latest answer."""
+    retry_after: float | None = None
+
+    async def result_of(self, request: Awaitable[object]) -> JsonObject:
+        """Raises `MCPError`."""
+        self.result = self.status = None
+        token = current.set(self)
+        try:
+            await request
+        except ValidationError:
+            if self.result is None:
+                raise
+        finally:
+            current.reset(token)
+        return self.result or {}
+
+
+current: ContextVar[Exchange] = ContextVar("exchange")
+
+
+async def keep_result(message: Any, send: Callable[[Any], Awaitable[JsonObject]]) -> JsonObject:
+    """The SDK's middleware."""
+    result = await send(message)
+    if message.method.startswith("tools/"):
+        current.get().result = result
+    return result

@@ -1,0 +1,149 @@
+"""An MCP server at a streamable HTTP endpoint."""
+
+import re
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+
+import httpx2
+from mcp import MCPError, SessionNotFoundError
+from mcp.client import Transport
+from mcp.client.streamable_http import streamable_http_client
+from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
+
+from toolwire.client.http import CONNECT_SECONDS, parse_url, trust
+from toolwire.core.errors import ConfigError, Failure, failure
+from toolwire.core.limits import Limits
+from toolwire.sources.mcp.exchange import Exchange, current
+from toolwire.sources.mcp.redaction import Redactor, secrets_in_url
+from toolwire.sources.mcp.source import McpSource
+from toolwire.sources.source import Down
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+# Below uvicorn's and Node's five seconds, so that a write is not sent into a socket that is closing.
+_POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4.0)
+_FAREWELL = httpx2.Timeout(1.0)
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
+_REFUSALS = {401: "forbidden", 403: "forbidden", 413: "too_large", 429: "rate_limited"}
+_CREDENTIALS = "Check the credentials in the source's headers"
+_ENDPOINT = (
+    "Check the URL's path, which is often /mcp. An endpoint of the old HTTP+SSE transport, often /sse, "
+    "answers like this too, and is not supported"
+)
+_ADVICE = {401: _CREDENTIALS, 403: _CREDENTIALS, 404: _ENDPOINT, 405: _ENDPOINT}
+
+
+class HttpSource(McpSource):
+    handshake_seconds = 30.0
+
+    def __init__(
+        self, name: str, url: str, *, headers: Mapping[str, str], ca: str | None, limits: Limits
+    ) -> None:
+        super().__init__(name, limits, Redactor([*headers.values(), *secrets_in_url(url)]))
+        for header, value in headers.items():
+            if not _HEADER_NAME.fullmatch(header) or not value.isprintable():
+                raise ConfigError(f"The header {header!r} of {name} holds a character that HTTP forbids.")
+        self._url = url
+        self._origin = parse_url(url).origin()  # hosted servers put secrets in the path too
+        self._headers = {header: value.strip() for header, value in headers.items()}
+        self._ca = ca
+
+    @asynccontextmanager
+    async def _open(self) -> AsyncIterator[Transport]:
+        try:
+            tls = trust(self._ca)
+        except ConfigError as error:
+            raise Down(str(error)) from None
+        async with httpx2.AsyncClient(
+            headers=httpx2.Headers({"Accept-Encoding": "identity", **self._headers}, encoding="utf-8"),
+            verify=tls,
+            trust_env=False,
+            limits=_POOL,
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            event_hooks={"request": [_bound_farewell], "response": [self._on_response]},
+        ) as client:
+            yield streamable_http_client(
+                self._url,
+                http_client=client,
+                max_sse_event_size=self._message_bytes,
+                keep_open_on_network_error=True,
+            )
+
+    async def _on_response(self, response: httpx2.Response) -> None:
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        if response.request.method == "GET" and response.is_success:
+            # Notices sent before this stream opened are lost, and its end is the first sign of a dead server.
+            self._stale.set()
+            response.stream = _Watched(response.stream, float("inf"), self._stale.set)
+        elif not response.headers.get("Content-Type", "").startswith("text/event-stream"):
+            response.stream = _Watched(response.stream, self._message_bytes, lambda: None)
+        if response.request.method == "POST" and (exchange := current.get(None)):
+            seconds = response.headers.get("Retry-After", "")
+            exchange.status = response.status_code
+            exchange.retry_after = float(seconds) if seconds.isascii() and seconds.isdigit() else None
+
+    def _explain(self, error: Exception, exchange: Exchange) -> str | None:
+        where, cause, status = f"at {self._origin}", error.__cause__, exchange.status or 200
+        if isinstance(error, SessionNotFoundError):
+            return f"{where} has forgotten the session, as after a restart"
+        if isinstance(cause, httpx2.RequestError):
+            what = "cannot be reached" if isinstance(cause, _NEVER_SENT) else "broke off its answer"
+            return f"{where} {what} ({self._redactor.line(_root_cause(cause))})"
+        if status >= 300 and isinstance(error, MCPError):
+            advice = _ADVICE.get(status) or self._redactor.line(error.message).rstrip(".")
+            return f"{where} answered HTTP {status}. {advice}"
+        return None
+
+    def _refusal(self, error: MCPError, exchange: Exchange) -> Failure | None:
+        server, status = f"The MCP server {self._name}", exchange.status or 200
+        if isinstance(error.__cause__, _TooLarge):
+            return failure("invalid_output", f"{server} sent {error.__cause__}.", executed="unknown")
+        # Once there is a status the call has left, and it is the attempt to resume its stream that failed.
+        if isinstance(error.__cause__, _NEVER_SENT) and exchange.status is None:
+            return failure("unreachable", f"{server} cannot be reached.")
+        if status in _REFUSALS:
+            message = f"{server} refused the gateway's request with HTTP {status}."
+            return failure(_REFUSALS[status], message, retry_after=exchange.retry_after)
+        # Servers answer an unknown session with 404, as they should, or with 400.
+        is_about_call = error.code in (INVALID_PARAMS, METHOD_NOT_FOUND)
+        is_forgotten = status == 400 and "session" in error.message.lower() and not is_about_call
+        if isinstance(error, SessionNotFoundError) or is_forgotten:
+            return failure("unreachable", f"{server} has forgotten the session, and is being reconnected.")
+        return None
+
+
+class _TooLarge(httpx2.RequestError):
+    pass
+
+
+class _Watched(httpx2.AsyncByteStream):
+    """A response's body, with a limit on its size and word of its end."""
+
+    def __init__(self, body: httpx2.AsyncByteStream, max_bytes: float, on_close: Callable[[], None]) -> None:
+        self._body = body
+        self._max_bytes = max_bytes
+        self._on_close = on_close
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._body:
+            size += len(chunk)
+            if size > self._max_bytes:
+                raise _TooLarge(f"an answer larger than the limit of {self._max_bytes} bytes")
+            yield chunk
+
+    async def aclose(self) -> None:
+        self._on_close()
+        await self._body.aclose()
+
+
+async def _bound_farewell(request: httpx2.Request) -> None:
+    """Ending the session with a hung server must not hold up a restart or a shutdown."""
+    if request.method == "DELETE":
+        request.extensions["timeout"] = _FAREWELL.as_dict()
+
+
+def _root_cause(error: BaseException) -> str:
+    while not isinstance(error, ssl.SSLError) and (deeper := error.__cause__ or error.__context__):
+        error = deeper
+    return str(error) or type(error).__name__

@@ -1,0 +1,203 @@
+"""What an MCP source does whatever its transport: connect, keep the list fresh, and forward calls."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from functools import partial
+from importlib.metadata import version
+from typing import NoReturn
+
+from mcp import Client, ConnectionClosedError, MCPError
+from mcp.client import Transport
+from mcp.types import Implementation, ToolListChangedNotification
+
+from toolwire.core.context import Context
+from toolwire.core.errors import ConfigError, Failure, failure
+from toolwire.core.limits import Limits
+from toolwire.core.result import Reply
+from toolwire.core.tool import Tool
+from toolwire.core.values import Json, JsonObject, canonical
+from toolwire.sources.mcp.connection import Connection, Unusable
+from toolwire.sources.mcp.exchange import Exchange, current, keep_result
+from toolwire.sources.mcp.redaction import Redactor
+from toolwire.sources.source import Down, Offer
+from toolwire.wire import mcp_in
+
+logger = logging.getLogger("toolwire")
+
+POLL_SECONDS = 10.0
+RESTART_WAIT_SECONDS = 5.0
+
+_LIST_PAUSE_SECONDS = 0.1
+"""A burst of notices costs one listing."""
+
+
+class McpSource(ABC):
+    handshake_seconds: float
+
+    def __init__(self, name: str, limits: Limits, redactor: Redactor) -> None:
+        self._name = name
+        self._limits = limits
+        self._redactor = redactor
+        # Results often come twice, as a value and as escaped text. The pipeline applies the exact limit.
+        self._message_bytes = 4 * limits.result_bytes + 2**20
+        self._connection: Connection | None = None
+        self._connected = asyncio.Event()
+        self._stale = asyncio.Event()
+        self._mode = "auto"
+
+    @abstractmethod
+    def _open(self) -> AbstractAsyncContextManager[Transport]:
+        """Everything that one run holds."""
+
+    @abstractmethod
+    def _explain(self, error: Exception, exchange: Exchange) -> str | None:
+        """What the transport knows of why a run ended, continuing a sentence about the server."""
+
+    def _refusal(self, error: MCPError, exchange: Exchange) -> Failure | None:
+        """The failure of a call that the transport knows was not run."""
+        return None
+
+    async def run(self, offer: Callable[[Offer], None]) -> NoReturn:
+        exchange = Exchange()
+        try:
+            async with AsyncExitStack() as stack:
+                client = await self._shake_hands(
+                    await stack.enter_async_context(self._open()), exchange, stack
+                )
+                stack.callback(self._disconnect)
+                connection = Connection(client, self._limits)
+                if connection.can_listen:
+                    stack.callback(asyncio.create_task(connection.listen(self._stale.set)).cancel)
+                await self._follow(connection, exchange, offer)
+        except Exception as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from error  # an error in closing must not cause a restart
+            raise self._down(error, exchange) from None
+        raise AssertionError("following a list ends only with an error")
+
+    async def _shake_hands(self, transport: Transport, exchange: Exchange, stack: AsyncExitStack) -> Client:
+        client = Client(
+            transport,
+            mode=self._mode,
+            client_info=Implementation(name="toolwire", version=version("toolwire")),
+            message_handler=self._on_message,
+            middleware=[keep_result],
+            validate_tool_results=False,
+            cache=None,
+        )
+        token = current.set(exchange)
+        try:
+            async with asyncio.timeout(self.handshake_seconds):
+                return await stack.enter_async_context(client)
+        except TimeoutError:
+            raise Unusable(f"did not answer the MCP handshake within {self.handshake_seconds:g} s") from None
+        except Exception as error:
+            # Some old servers die of the newer generation's first request, so the next run leaves it out.
+            died = isinstance(cause := _first(error), ConnectionClosedError) and cause.__cause__ is None
+            self._mode = "legacy" if died and self._mode == "auto" else "auto"
+            raise
+        finally:
+            current.reset(token)
+
+    async def _follow(
+        self, connection: Connection, exchange: Exchange, offer: Callable[[Offer], None]
+    ) -> NoReturn:
+        """Listing is the one request that every server answers, so it is the heartbeat too."""
+        offered = None
+        while True:
+            self._stale.clear()
+            try:
+                entries = await connection.list_tools(exchange)
+            except MCPError as error:
+                is_alive = type(error) is MCPError and exchange.status in (None, 200, 429)
+                if offered is None or not is_alive:
+                    raise
+                cause = self._redactor.line(error.message)
+                logger.warning("Source %s keeps its last list, since listing failed: %s", self._name, cause)
+            else:
+                if offered is None:
+                    self._connection = connection
+                    self._connected.set()
+                if (listed := canonical(entries)) != offered:
+                    offered = listed
+                    offer(self._offer(entries))
+            await asyncio.sleep(_LIST_PAUSE_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS):
+                    await self._stale.wait()
+
+    async def _on_message(self, message: object) -> None:
+        if isinstance(message, ToolListChangedNotification):
+            self._stale.set()
+
+    def _disconnect(self) -> None:
+        """From now on calls wait for the next run."""
+        self._connection = None
+        self._connected.clear()
+        self._stale.set()
+
+    def _down(self, error: Exception, exchange: Exchange) -> Down:
+        error = _first(error)
+        if isinstance(error, Down):
+            return error
+        said = self._redactor.line(str(error) or type(error).__name__).rstrip(".")
+        cause = self._explain(error, exchange) or (said if isinstance(error, Unusable) else f"failed: {said}")
+        return Down(f"The MCP server {cause}.")
+
+    def _offer(self, entries: list[Json]) -> Offer:
+        tools: dict[str, Tool] = {}
+        skipped = {}
+        for number, entry in enumerate(entries, 1):
+            name = mcp_in.name_of(entry)
+            if name is None:
+                skipped[f"#{number}"] = "It has no name."
+            elif name in tools:
+                skipped[f"{name} (#{number})"] = "An earlier tool has the same name."
+            else:
+                try:
+                    tools[name] = mcp_in.read_tool(entry, partial(self._call, entry))
+                except ConfigError as error:
+                    skipped[name] = str(error)
+        return Offer(list(tools.values()), skipped)
+
+    async def _call(self, entry: JsonObject, arguments: JsonObject, ctx: Context) -> Reply:
+        mcp_in.check_callable(entry)
+        connection = self._connection or await self._next_connection(ctx)
+        exchange = Exchange()
+        try:
+            result = await connection.call(entry["name"], arguments, ctx, exchange)
+        except MCPError as error:
+            # A key means that the tool is served as a write, whatever its hints say.
+            repeatable = mcp_in.effect_of(entry) != "write" and ctx.idempotency_key is None
+            raise self._failure(error, exchange, repeatable) from None
+        return mcp_in.read_result(result, entry, self._limits.nesting)
+
+    async def _next_connection(self, ctx: Context) -> Connection:
+        try:
+            # The wait ends before the deadline, so that the caller learns that nothing ran.
+            async with asyncio.timeout(min(RESTART_WAIT_SECONDS, ctx.remaining * 0.9)):
+                while self._connection is None:
+                    await self._connected.wait()
+                return self._connection
+        except TimeoutError:
+            raise failure("unreachable", f"The MCP server {self._name} is down.") from None
+
+    def _failure(self, error: MCPError, exchange: Exchange, repeatable: bool) -> Failure:
+        is_lost = isinstance(error, ConnectionClosedError) or (exchange.status or 0) > 500
+        if is_lost or exchange.status not in (None, 200, 429):
+            self._stale.set()  # the listing decides whether the connection is over
+        if refusal := self._refusal(error, exchange):
+            return refusal
+        if is_lost:
+            message = f"The connection to the MCP server {self._name} broke before the answer."
+            return failure("connection_lost", message, retryable=repeatable)
+        return mcp_in.read_error(error.code, self._redactor.hide(error.message), error.data)
+
+
+def _first(error: Exception) -> Exception:
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    return error

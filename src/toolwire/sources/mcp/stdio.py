@@ -1,0 +1,145 @@
+"""An MCP server that is a child process.
+
+The SDK's own transport tells neither how a process ended nor when, reads lines of any length, and leaves the
+process running if the gateway is killed. So only its message types are used here.
+"""
+
+import asyncio
+import logging
+import re
+import sys
+from collections import deque
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import cast
+
+import anyio
+from anyio.abc import ObjectReceiveStream, ObjectSendStream
+from mcp import ConnectionClosedError
+from mcp.client import Transport
+from mcp.client.stdio import get_default_environment
+from mcp.shared.message import SessionMessage
+from mcp.types import PARSE_ERROR, ErrorData, JSONRPCError, JSONRPCMessage, jsonrpc_message_adapter
+
+from toolwire.core.errors import ConfigError
+from toolwire.core.limits import Limits
+from toolwire.core.values import shorten
+from toolwire.sources.mcp.child import Child, spawn
+from toolwire.sources.mcp.connection import Unusable
+from toolwire.sources.mcp.exchange import Exchange
+from toolwire.sources.mcp.redaction import Redactor, secrets_in_command
+from toolwire.sources.mcp.source import McpSource
+
+logger = logging.getLogger("toolwire")
+
+_CHUNK = 2**16
+_LAST_LINES = 8
+_ID_FIRST = re.compile(rb'\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(\d+),\s*"(?:jsonrpc|result|error)"')
+_ID_LAST = re.compile(rb'"id":\s*(\d+)(?:,\s*"jsonrpc":\s*"2.0")?\s*\}\s*$')
+
+
+class StdioSource(McpSource):
+    handshake_seconds = 120.0  # `npx -y` and `uvx` may download first
+
+    def __init__(
+        self, name: str, command: Sequence[str], *, env: Mapping[str, str], cwd: Path, limits: Limits
+    ) -> None:
+        super().__init__(name, limits, Redactor([*env.values(), *secrets_in_command(command)]))
+        if not command:
+            raise ConfigError(f"The command of {name} is empty.")
+        self._command = command
+        self._env = env
+        self._cwd = cwd
+        self._ending = ""
+        self._last_lines: deque[str] = deque(maxlen=_LAST_LINES)
+
+    @asynccontextmanager
+    async def _open(self) -> AsyncIterator[Transport]:
+        self._ending = ""
+        self._last_lines.clear()
+        if sys.platform == "win32":
+            raise Unusable("cannot be started: on Windows, run it yourself and give its URL")
+        arrived, incoming = anyio.create_memory_object_stream[SessionMessage]()
+        outgoing, leaving = anyio.create_memory_object_stream[SessionMessage]()
+        pumps: list[asyncio.Task[None]] = []
+        try:
+            async with spawn(self._command, {**get_default_environment(), **self._env}, self._cwd) as child:
+                work = (self._receive(child, arrived), _send(leaving, child), self._relay_stderr(child))
+                pumps += map(asyncio.create_task, work)
+                with incoming, outgoing:
+                    yield cast(Transport, nullcontext((incoming, outgoing)))
+        finally:
+            if pumps:
+                await asyncio.wait(pumps, timeout=1)  # for its last words
+                self._ending = "" if child.ending.cancelled() else child.ending.result()
+            for pump in pumps:
+                pump.cancel()
+
+    def _explain(self, error: Exception, exchange: Exchange) -> str | None:
+        if isinstance(error, ConnectionClosedError):
+            cause = self._redactor.line(self._ending) or "closed its output, or was killed"
+        elif isinstance(error, Unusable):
+            cause = str(error)
+        else:
+            return None
+        return f"{cause}. Its last output: {' | '.join(self._last_lines)}" if self._last_lines else cause
+
+    async def _receive(self, child: Child, arrived: ObjectSendStream[SessionMessage]) -> None:
+        async with arrived:
+            async for line, is_whole in _lines(child.stdout, self._message_bytes):
+                if message := self._read(line, is_whole):
+                    with suppress(anyio.BrokenResourceError):  # read on, or a stopping server could block
+                        await arrived.send(SessionMessage(message))
+            self._disconnect()
+
+    def _read(self, line: bytes, is_whole: bool) -> JSONRPCMessage | None:
+        # A BOM, or a `print` with no line end, comes before the message on its line.
+        before, brace, rest = line.partition(b"{")
+        text = brace + rest
+        if is_whole:
+            with suppress(ValueError):
+                message = jsonrpc_message_adapter.validate_json(text.decode(errors="replace"), by_name=False)
+                self._log(before)
+                return message
+        if b'"jsonrpc"' in text and (found := _ID_FIRST.match(text) or _ID_LAST.search(text[-200:])):
+            fault = "not readable JSON-RPC" if is_whole else f"over the limit of {self._message_bytes} bytes"
+            error = ErrorData(code=PARSE_ERROR, message=f"The server's answer is {fault}.")
+            return JSONRPCError(jsonrpc="2.0", id=int(found[1][:20]), error=error)
+        self._log(line)
+        return None
+
+    async def _relay_stderr(self, child: Child) -> None:
+        async for line, _ in _lines(child.stderr, _CHUNK):
+            self._log(line)
+
+    def _log(self, line: bytes) -> None:
+        if text := self._redactor.line(line.decode("utf-8-sig", errors="replace").strip()):
+            self._last_lines.append(shorten(text, 300))
+            logger.info("Source %s says: %s", self._name, text)
+
+
+async def _send(leaving: ObjectReceiveStream[SessionMessage], child: Child) -> None:
+    with suppress(OSError, RuntimeError):  # the pipe is closed, as asyncio and uvloop say it
+        async with leaving:
+            async for one in leaving:
+                child.stdin.write(
+                    one.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
+                )
+                await child.stdin.drain()
+
+
+async def _lines(stream: asyncio.StreamReader, max_bytes: int) -> AsyncIterator[tuple[bytes, bool]]:
+    """Each line, and whether it is whole. One that is too long loses its middle."""
+    line, is_whole = bytearray(), True
+    while chunk := await stream.read(_CHUNK):
+        *endings, rest = chunk.split(b"\n")
+        for ending in endings:
+            yield bytes(line + ending), is_whole
+            line, is_whole = bytearray(), True
+        line += rest
+        if len(line) > max_bytes:
+            del line[_CHUNK // 2 : -_CHUNK // 2]
+            is_whole = False
+    if line:
+        yield bytes(line), is_whole

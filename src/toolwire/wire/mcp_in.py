@@ -1,0 +1,180 @@
+"""An MCP server's tools, results and errors, read from plain JSON."""
+
+import json
+from decimal import Decimal
+from typing import Any
+
+from toolwire.core.errors import ConfigError, Failure, failure
+from toolwire.core.result import Code, Reply
+from toolwire.core.tool import Effect, Handler, Tool
+from toolwire.core.values import Json, JsonObject, canonical, check_depth, encode, shorten, to_text
+from toolwire.wire.outcome import read_detail
+
+_WRAPPED = "#/properties/result"
+_MESSAGE_LENGTH = 20_000
+_FAILURE_CODES = {code.value: code for code in Code if code is not Code.SUCCESS}
+_RPC_REASONS = {
+    -32700: "invalid_output",  # how a transport reports an answer that it cannot read
+    -32600: "malformed_request",
+    -32601: "unknown_tool",
+    -32602: "invalid_arguments",
+    -32603: "tool_crashed",
+    -32001: "deadline",
+}
+
+
+def read_page(page: JsonObject) -> tuple[list[Json], str | None]:
+    """The entries of a `tools/list` result, and the next cursor. Raises `ValueError`."""
+    entries, cursor = page.get("tools"), page.get("nextCursor")
+    if not isinstance(entries, list) or not isinstance(cursor, str | None):
+        raise ValueError("its answer to tools/list is not a list of tools")
+    return entries, cursor or None
+
+
+def name_of(entry: Json) -> str | None:
+    name = _object(entry).get("name")
+    return name if isinstance(name, str) and name.strip() else None
+
+
+def read_tool(entry: JsonObject, handler: Handler) -> Tool:
+    """Raises `ConfigError`."""
+    for key in ("inputSchema", "outputSchema"):
+        if not isinstance(entry.get(key), dict | None):
+            raise ConfigError(f"Its {key} is not an object.")
+    meta, output = _object(entry.get("_meta")), entry.get("outputSchema")
+    via = meta.get("toolwire/via")
+    return Tool(
+        name=entry["name"],
+        description=entry.get("description") or entry.get("title") or "",
+        input_schema=entry.get("inputSchema") or {"type": "object"},
+        output_schema=_array_schema(output) if output and _wraps_array(entry) else output,
+        authority=meta.get("toolwire/authority", "common"),
+        effect=effect_of(entry),
+        via=tuple(map(str, via)) if isinstance(via, list) else (),
+        fill_defaults=False,
+        handler=handler,
+    )
+
+
+def effect_of(entry: JsonObject) -> Effect:
+    hints = _object(entry.get("annotations"))
+    if hints.get("readOnlyHint") is True:
+        return "read"
+    return "idempotent" if hints.get("idempotentHint") is True else "write"
+
+
+def check_callable(entry: JsonObject) -> None:
+    """Raises `Failure` for a tool that no plain call can run."""
+    if _object(entry.get("execution")).get("taskSupport") == "required":
+        message = f"{entry['name']} runs only as an MCP task, which this gateway does not support."
+        raise failure("unsupported", message, business=True, executed="no")
+
+
+def write_meta(idempotency_key: str | None) -> Any:
+    return None if idempotency_key is None else {"toolwire/idempotencyKey": idempotency_key}
+
+
+def read_result(result: JsonObject, entry: JsonObject, nesting: int) -> Reply:
+    """What the tool listed as `entry` answered. Raises `Failure`."""
+    if result.get("resultType", "complete") != "complete":
+        message = (
+            f"{entry['name']} needs more from its client ({result['resultType']}) than a gateway can give."
+        )
+        raise failure("unsupported", message, business=True, executed="unknown")
+    blocks, data = result.get("content") or [], result.get("structuredContent")
+    if not isinstance(blocks, list) or not all(isinstance(block, dict) for block in blocks):
+        raise failure("invalid_output", f"The content of {entry['name']} is not a list of MCP blocks.")
+    texts = [block["text"] for block in blocks if _is_text(block)]
+    if result.get("isError"):
+        raise _tool_failure(result, blocks)
+
+    is_bare_text = len(blocks) == len(texts) == 1 and blocks[0].keys() == {"type", "text"}
+    parsed = _parse_exactly(texts[0], nesting) if len(texts) == 1 else None
+    if data is None:
+        joined = {"result": "\n".join(texts)} if texts else {}
+        data, is_repeated = parsed if isinstance(parsed, dict | list) else joined, is_bare_text
+    else:
+        is_repeated = is_bare_text and _says_the_same(data, texts[0], parsed)
+    if _wraps_array(entry) and isinstance(data, dict) and data.keys() == {"result"}:
+        data = data["result"]
+    return Reply(data, () if is_repeated else blocks)
+
+
+def read_error(code: int, message: str, data: Json) -> Failure:
+    """A JSON-RPC error. Servers send any code from within a tool too, so none proves that it did not run."""
+    detail = f" {to_text(data)}" if data else ""
+    text = shorten(f"{message}{detail} (MCP error {code})", _MESSAGE_LENGTH)
+    reason = _RPC_REASONS.get(code)
+    return failure(reason or "tool_error", text, business=reason is None, executed="unknown")
+
+
+def _tool_failure(result: JsonObject, blocks: list[JsonObject]) -> Failure:
+    parts = [block["text"] if _is_text(block) else f"[{block.get('type')} left out]" for block in blocks]
+    if not parts and result.get("structuredContent"):
+        parts = [to_text(result["structuredContent"])]
+    message = shorten("\n".join(parts), _MESSAGE_LENGTH) or "The tool failed, and did not say why."
+    stated = _object(_object(result.get("_meta")).get("toolwire/error"))
+    code = _FAILURE_CODES.get(stated["code"]) if isinstance(stated.get("code"), int) else None
+    if code and (detail := read_detail(stated, message)):
+        return Failure(code, detail)
+    return failure("tool_error", message, business=True)
+
+
+def _object(value: Json) -> JsonObject:
+    return value if isinstance(value, dict) else {}
+
+
+def _is_text(block: JsonObject) -> bool:
+    return block.get("type") == "text" and isinstance(block.get("text"), str)
+
+
+def _wraps_array(entry: JsonObject) -> bool:
+    return _object(entry.get("_meta")).get("toolwire/isArray") is True
+
+
+def _array_schema(wrapper: JsonObject) -> JsonObject:
+    shared = {key: wrapper[key] for key in ("$schema", "$defs", "definitions") if key in wrapper}
+    return _object(_rebased(shared | _object(_object(wrapper.get("properties")).get("result"))))
+
+
+def _rebased(node: Json) -> Json:
+    """With the references into the wrapper's `result` starting from the root again."""
+    if isinstance(node, list):
+        return [_rebased(child) for child in node]
+    if not isinstance(node, dict):
+        return node
+    rebased = {key: _rebased(child) for key, child in node.items()}
+    if isinstance(target := node.get("$ref"), str) and f"{target}/".startswith(f"{_WRAPPED}/"):
+        rebased["$ref"] = "#" + target.removeprefix(_WRAPPED)
+    return rebased
+
+
+def _says_the_same(data: Json, text: str, parsed: Json) -> bool:
+    readings = [{"result": text}] if parsed is None else [parsed, {"result": parsed}, {"result": text}]
+    return canonical(data) in map(canonical, readings)
+
+
+def _parse_exactly(text: str, nesting: int) -> Json:
+    """The value of JSON text. `None` for other text, and where a key or a digit would be lost."""
+    try:
+        value = json.loads(
+            text, object_pairs_hook=_distinct_keys, parse_float=_exact_float, parse_constant=_exact_float
+        )
+        check_depth((value,), nesting, source=encode(value))  # encoding refuses a lone surrogate
+    except (ValueError, ArithmeticError, RecursionError):
+        return None
+    return value
+
+
+def _distinct_keys(pairs: list[tuple[str, Json]]) -> JsonObject:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        raise ValueError("a key is repeated")
+    return value
+
+
+def _exact_float(text: str) -> float:
+    written, value = Decimal(text), float(text)
+    if not written.is_finite() or written != Decimal(repr(value)):
+        raise ValueError("no float has this value")
+    return value
