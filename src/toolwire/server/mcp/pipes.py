@@ -13,6 +13,7 @@ class Pipes:
     def __init__(self, streams: Streams, line_bytes: int) -> None:
         self._streams = streams
         self._line_bytes = line_bytes
+        self._ended = False
         self._loop = asyncio.get_running_loop()
         self._lines: asyncio.Queue[bytes] = asyncio.Queue(1)
         self._writer = concurrent.futures.ThreadPoolExecutor(1, "toolwire-stdout")  # one, to keep the order
@@ -20,7 +21,13 @@ class Pipes:
 
     async def read(self) -> bytes:
         """The next line, cut off just past the limit. Empty at the end of input."""
-        return await self._lines.get()
+        return b"" if self._ended else await self._lines.get()
+
+    def end_input(self) -> None:
+        """Read no more, as if the client had closed its side."""
+        self._ended = True
+        if self._lines.empty():
+            self._lines.put_nowait(b"")
 
     async def write(self, message: JsonObject) -> None:
         await self._loop.run_in_executor(self._writer, self._write, encode(message) + b"\n")

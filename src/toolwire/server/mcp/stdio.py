@@ -2,6 +2,9 @@
 
 import asyncio
 import logging
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import msgspec
 from mcp_types import DEFAULT_NEGOTIATED_VERSION
@@ -34,10 +37,22 @@ async def serve_stdio(service: Service, streams: Streams, *, key: str | None, no
         raise ConfigError(f"Set TOOLWIRE_KEY to a key of this service. {cause}") from None
     pipes = Pipes(streams, service.limits.body_bytes)
     try:
-        await _Conversation(service, client, pipes).run()
+        with _on_sigterm(pipes.end_input):
+            await _Conversation(service, client, pipes).run()
+            await service.release()
     finally:
         pipes.close()
-        await service.release()
+
+
+@contextmanager
+def _on_sigterm(stop: Callable[[], None]) -> Iterator[None]:
+    """Clients send it soon after they close the input, and it must not tear a running write."""
+    loop = asyncio.get_running_loop()
+    previous = signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(stop))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 class _Client:

@@ -1,0 +1,290 @@
+"""`/mcp`, through real clients and by hand."""
+
+import asyncio
+import datetime
+import json
+from contextlib import asynccontextmanager
+
+import aiohttp
+import fastmcp
+import httpx2
+import pytest
+import uvicorn
+from fastapi import FastAPI
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+
+from tests.support import echo_tool, eventually, http, key_for, service_of, serving
+from toolwire import Caller, Context, Limits, Reply, Service, Tool, create_app
+from toolwire.server.run import listen, url_of
+
+HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+IMAGE = {"type": "image", "data": "iVBORw0KGgo=", "mimeType": "image/png"}
+
+
+@pytest.fixture(params=["legacy", "auto"])
+def mode(request):
+    return request.param
+
+
+@asynccontextmanager
+async def connected(url, mode, key=None, **options):
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"} if key else {}) as transport,
+        Client(streamable_http_client(f"{url}/mcp", http_client=transport), mode=mode, **options) as client,
+    ):
+        assert (client.protocol_version == "2025-11-25") == (mode == "legacy")
+        yield client
+
+
+def message(method, id=1, **params):
+    return {"jsonrpc": "2.0", "method": method, "params": params} | ({} if id is None else {"id": id})
+
+
+async def ask(url, method, key=None, headers=None, **params):
+    return (await http(f"{url}/mcp", message(method, **params), key=key, headers=headers)).json["result"]
+
+
+async def handshake(url, key=None):
+    answer = await http(f"{url}/mcp", message("initialize", **HELLO), key=key)
+    assert answer.json["result"]["capabilities"]["tools"] == {"listChanged": True}
+    return {"Mcp-Session-Id": answer.headers["Mcp-Session-Id"]}
+
+
+@asynccontextmanager
+async def notices(url, headers, key=None):
+    sent = headers | ({"Authorization": f"Bearer {key}"} if key else {})
+    async with aiohttp.ClientSession() as session, session.get(f"{url}/mcp", headers=sent) as response:
+        assert response.status == 200
+        yield response.content
+
+
+def returning(name, value, **options):
+    async def handler(arguments, ctx):
+        return value
+
+    return Tool(name=name, handler=handler, **options)
+
+
+async def test_calls_are_repaired_explained_and_replayed(mode):
+    service, ran = Service(), []
+
+    @service.tool(id="a1", name="日程.add")
+    def add(date: datetime.date, ctx: Context) -> list[str]:
+        ran.append(ctx.session_id)
+        return [f"周会 {date}"]
+
+    async with serving(service) as url, connected(url, mode) as client:
+        [tool] = (await client.list_tools()).tools
+        assert tool.name.isascii() and tool.title == "日程.add" and not tool.annotations.idempotent_hint
+        assert tool.meta == {"toolwire/authority": "common", "toolwire/isArray": True}
+        meta = {"toolwire/idempotencyKey": "k", "toolwire/sessionId": "s"}
+        first, *again = [
+            await client.call_tool(name, {"date": "2025/11/20"}, meta=meta)
+            for name in (tool.name, "a1", "日程.add")
+        ]
+        failed = await client.call_tool(tool.name, {"date": "soon"})
+        bad_key = await client.call_tool(tool.name, {}, meta={"toolwire/idempotencyKey": 1})
+    assert first.structured_content == {"result": ["周会 2025-11-20"]}
+    assert first.content[0].text == '["周会 2025-11-20"]'
+    assert first.meta["toolwire/corrections"][0]["to"] == "2025-11-20"
+    assert ran == ["s"] and all(one.meta["toolwire/replayed"] for one in again)
+    assert failed.is_error and failed.structured_content is None
+    assert "code: 40001, reason: invalid_arguments, field: date, retryable: false" in failed.content[0].text
+    assert failed.meta["toolwire/error"].items() >= {"code": 40001, "errorField": "date"}.items()
+    assert bad_key.is_error and "idempotencyKey" in bad_key.content[0].text
+
+
+TREE = {"type": "array", "items": {"anyOf": [{"type": "integer"}, {"$ref": "#"}]}}
+CHAIN = {"anyOf": [{"type": "null"}, {"type": "object", "properties": {"next": {"$ref": "#"}}}]}
+OUTPUTS = [
+    (TREE, [1, [2]], {"result": [1, [2]]}),
+    (CHAIN, {"next": None}, {"next": None}),
+    ({"type": ["array", "null"]}, [1], {"result": [1]}),
+    ({"type": ["array", "null"]}, None, {}),
+    ({"$ref": "#/$defs/tree", "$defs": {"tree": {"type": "array"}}}, [], {"result": []}),
+    ({"type": "object", "properties": {"any": True, "none": False}}, {"any": None}, {"any": None}),
+    ({"type": "integer"}, 2**70, {"result": 2**70}),
+    ({}, "text", {"result": "text"}),
+]
+
+
+async def test_every_shape_of_schema_suits_a_strict_client(mode):
+    tools = [
+        returning(f"t{index}", value, input_schema=CHAIN, output_schema=schema)
+        for index, (schema, value, _) in enumerate(OUTPUTS)
+    ]
+    loose = returning("loose", {"a": 1}, output_schema={"type": "array"}, strict_output=False)
+    async with serving(service_of(*tools, loose)) as url, connected(url, mode) as client:
+        listed = (await client.list_tools()).tools
+        data = [(await client.call_tool(tool.name, {})).structured_content for tool in listed]
+    assert data == [*(expected for *_, expected in OUTPUTS), {"a": 1}]
+    assert {tool.input_schema["type"] for tool in listed} == {"object"}
+    assert [tool.output_schema["type"] for tool in listed if tool.output_schema] == ["object"] * 7
+
+
+async def test_blocks_pass_and_a_bad_one_is_named():
+    text = {"type": "text", "text": "own"}
+    replies = [Reply({"a": 1}, [IMAGE]), Reply({"a": 1}, [text]), Reply(None, [{"type": "image"}, IMAGE])]
+    async with serving(service_of(*(returning(f"t{i}", one) for i, one in enumerate(replies)))) as url:
+        beside, own, bad = [(await ask(url, "tools/call", name=f"t{i}"))["content"] for i in range(3)]
+    assert beside == [IMAGE, {"type": "text", "text": '{"a":1}'}] and own == [text]
+    assert "not valid MCP" in bad[0]["text"] and bad[1:] == [IMAGE]
+
+
+async def test_progress_from_a_thread_arrives_in_order(mode):
+    service, heard = Service(), []
+
+    @service.tool
+    def count(ctx: Context) -> None:
+        ctx.progress(float("nan"))
+        for step in range(50):
+            ctx.progress(step, 50, "步")
+
+    async def hear(*report):
+        heard.append(report)
+
+    async with serving(service) as url, connected(url, mode) as client:
+        assert not (await client.call_tool("count", {}, progress_callback=hear)).is_error
+        await eventually(lambda: len(heard) == 50)
+    assert heard == [(step, 50, "步") for step in range(50)]
+
+
+async def test_a_flood_of_progress_keeps_the_newest_before_the_result():
+    service = Service()
+
+    @service.tool
+    async def flood(ctx: Context) -> None:
+        for step in range(50_000):
+            ctx.progress(step)
+
+    async with serving(service) as url:
+        answer = await http(f"{url}/mcp", message("tools/call", name="flood", _meta={"progressToken": 0}))
+    *reports, last = [json.loads(line[5:]) for line in answer.body.splitlines() if line.startswith(b"data:")]
+    assert len(reports) < 2000 and reports[-1]["params"]["progress"] == 49_999 and "result" in last
+
+
+def hanging(events):
+    async def hang(arguments, ctx):
+        events.append("began")
+        try:
+            await asyncio.Event().wait()
+        finally:
+            events.append("ended")
+
+    return service_of(Tool(name="hang", handler=hang, effect="read"))
+
+
+async def test_a_client_that_gives_up_cancels_the_call(mode):
+    events = []
+    async with serving(hanging(events)) as url, connected(url, mode) as client:
+        call = asyncio.create_task(client.call_tool("hang", {}))
+        await eventually(lambda: events)
+        call.cancel()
+        await eventually(lambda: "ended" in events)
+
+
+async def test_only_its_own_session_cancels_a_request():
+    events = []
+    cancel = message("notifications/cancelled", None, requestId=1)
+    async with serving(hanging(events)) as url:
+        own, other = await handshake(url), await handshake(url)
+        call = asyncio.create_task(http(f"{url}/mcp", message("tools/call", name="hang"), headers=own))
+        await eventually(lambda: events)
+        assert (await http(f"{url}/mcp", cancel, headers=other)).status == 202
+        await ask(url, "ping")
+        assert events == ["began"]
+        await http(f"{url}/mcp", cancel, headers=own)
+        assert b"data:" not in (await call).body
+        await eventually(lambda: "ended" in events)
+
+
+async def test_changes_reach_the_client(mode):
+    service, heard = service_of(), []
+
+    async def hear(notice):
+        heard.append(notice)
+
+    async with serving(service) as url, connected(url, mode, message_handler=hear) as client:
+        if mode == "legacy":
+            service.add(echo_tool())
+            assert (await eventually(lambda: heard))[0].method == "notifications/tools/list_changed"
+        else:
+            async with client.listen(tools_list_changed=True) as changes:
+                service.add(echo_tool())
+                await anext(aiter(changes))
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["echo"]
+
+
+async def test_a_caller_sees_and_hears_only_its_own_tools_until_it_is_revoked():
+    service = service_of(echo_tool(), echo_tool("secret", authority="admin"))
+    key, other = key_for(service, "low"), key_for(service, "high", "admin")
+    async with serving(service) as url:
+        assert (await http(f"{url}/mcp", message("ping"))).status == 401
+        session = await handshake(url, key)
+        assert (await http(f"{url}/mcp", message("ping"), key=other, headers=session)).status == 404
+        assert [tool["name"] for tool in (await ask(url, "tools/list", key))["tools"]] == ["echo"]
+        assert (await ask(url, "tools/call", key, name="secret"))["_meta"]["toolwire/error"]["code"] == 40003
+        async with notices(url, session, key) as stream:
+            service.remove("secret")
+            service.keeper.store().keys.revoke("low")
+            assert b"list_changed" not in await stream.read()
+
+
+async def test_a_session_outlives_its_process_and_hears_what_it_missed():
+    async with serving(service_of()) as url:
+        session = await handshake(url)
+    async with serving(service_of(echo_tool())) as url:
+        result = await ask(url, "tools/call", headers=session, name="echo", arguments="{'a': 1,}")
+        assert result["structuredContent"] == {"a": 1}
+        async with notices(url, session) as stream:
+            await stream.readuntil(b"list_changed")
+            await http(f"{url}/mcp", method="DELETE", headers=session)
+            await stream.read()
+        assert (await http(f"{url}/mcp", message("ping"), headers=session)).status == 404
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "status", "cause"),
+    [
+        (b"{", {}, 400, "not valid JSON"),
+        ([message("ping")], {}, 400, "array"),
+        (message("ping", id=1.5), {}, 400, "$.id"),
+        (b" " * 5001, {}, 413, "5000 bytes"),
+        (message("tools/call", name="echo", arguments={"a": [[[[[]]]]]}), {}, 413, "5 levels"),
+        (message("ping"), {"Content-Type": "text/plain"}, 415, "application/json"),
+        (message("ping"), {"Origin": "http://page.example"}, 403, "Origin"),
+        (message("ping"), {"Host": "page.example"}, 401, "key"),
+        (message("ping"), {"MCP-Protocol-Version": "1999"}, 400, "_meta"),
+        (message("resources/list"), {}, 200, "Method not found"),
+    ],
+    ids=range(10),
+)
+async def test_a_bad_request_is_told_why(body, headers, status, cause):
+    async with serving(service_of(echo_tool(), limits=Limits(body_bytes=5000, nesting=5))) as url:
+        answer = await http(f"{url}/mcp", body, headers=headers)
+    assert answer.status == status and cause in answer.json["error"]["message"]
+
+
+async def test_without_the_extra_the_answer_is_the_install_command(monkeypatch):
+    monkeypatch.setattr("toolwire.core.extras.find_spec", lambda module: None)
+    async with serving(service_of()) as url:
+        answer = await http(f"{url}/mcp", message("ping"))
+    assert answer.status == 501 and "toolwire[mcp]" in answer.json["message"]
+
+
+async def test_mounted_with_no_lifespan_behind_a_proxy():
+    api = FastAPI()
+    api.mount("/tools", create_app(service_of(echo_tool()), authenticate=lambda headers: Caller("ann")))
+    server = uvicorn.Server(uvicorn.Config(api, lifespan="off", ws="none", log_config=None))
+    with listen("127.0.0.1", 0) as listener:
+        url = f"{url_of(listener)}/tools/mcp"
+        task = asyncio.create_task(server.serve([listener]))
+        try:
+            answer = await http(f"{url}/", message("ping"), headers={"Host": "tools.example"})
+            assert answer.json["result"] == {}
+            async with fastmcp.Client(url) as client:
+                assert (await client.call_tool("echo", {"a": "周"})).structured_content == {"a": "周"}
+        finally:
+            server.should_exit = True
+            await task
