@@ -1,6 +1,7 @@
 """What a caller asks for."""
 
 import os
+import random
 import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -14,6 +15,11 @@ from toolwire.core.values import JsonObject, NotJson, TooLarge, to_plain
 OnProgress: TypeAlias = Callable[[float, float | None, str | None], None]
 """Takes the progress, the total and a message. Called from any thread."""
 
+# `os.urandom` gives up the GIL for each id. This one is our own, so that an application's seed cannot repeat ids.
+_random = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+
 
 def new_id() -> str:
     """128 random bits as hex: also a valid W3C trace id."""
@@ -22,7 +28,7 @@ def new_id() -> str:
 
 def ordered_id() -> str:
     """Unique, and growing with time, so that an index of them is only ever appended to."""
-    return f"{time.time_ns():016x}{os.urandom(8).hex()}"
+    return f"{time.time_ns() << 64 | _random.getrandbits(64):032x}"
 
 
 class Call(msgspec.Struct):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import gc
 import signal
 import socket
 import ssl
@@ -18,6 +19,7 @@ from toolwire.server.app import App
 
 _BACKLOG = 4096
 _DRAIN_SECONDS = 60
+_ALLOCATIONS_A_COLLECTION = 20_000
 # Longer than a client's or a proxy's idle time, so that they close first and no request meets a closing socket.
 _KEEP_ALIVE_SECONDS = 75
 
@@ -45,6 +47,8 @@ def url_of(listener: socket.socket, *, tls: bool = False) -> str:
 
 def run_loop(main: Coroutine[Any, Any, None]) -> None:
     """Run on the loop that uvicorn would choose: uvloop, where there is one."""
+    # Calls make many objects and few cycles, so by default the collector would run every few calls for nothing.
+    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
     with contextlib.suppress(KeyboardInterrupt), asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         runner.run(main)
 

@@ -12,6 +12,7 @@ from toolwire.core.family import Family
 from toolwire.core.result import Correction, Result
 from toolwire.core.values import JsonObject
 from toolwire.service.served import Served
+from toolwire.service.sweep import SWEEP_SECONDS, Sweep
 from toolwire.store.claims import Claim
 
 
@@ -40,23 +41,26 @@ class Flight:
         call: Call,
         request: Request,
         caller: Caller,
-        answer: asyncio.Future[Result],
+        sweep: Sweep,
         grace: float,
         record: Callable[["Flight", Result], None],
     ) -> None:
         self.call = call
         self.request = request
         self.caller = caller
-        self.answer = answer
+        self.answer: asyncio.Future[Result] = sweep.loop.create_future()
         self.request_id = call.request_id or ordered_id()
         self.started = time.monotonic()
         self.corrections: list[Correction] = []
+        self._sweep = sweep
         self._grace = grace
         self._record = record
 
-    def watch_soon(self) -> None:
-        """Most calls end within this turn of the loop, and never pay for a timer."""
-        self.answer.get_loop().call_soon(self._watch)
+    def watch(self, tool: Served) -> None:
+        if self._timer is None and self._deadline(tool) - self.started > 4 * SWEEP_SECONDS:
+            self._sweep.add(self, self._watch)
+        else:
+            self._watch()
 
     def begin(self, tool: Served) -> Context:
         deadline = self._deadline(tool)
@@ -65,7 +69,7 @@ class Flight:
                 "deadline", "The deadline passed before the tool began.", executed="no", retryable=True
             )
         self.context = Context(self.request, self.caller, self.request_id, deadline, self.claim)
-        self.watch_soon()
+        self.watch(tool)
         return self.context
 
     def stamp(self, result: Result) -> Result:
@@ -80,6 +84,7 @@ class Flight:
 
     def finish(self, result: Result) -> None:
         """Record the result and, unless the caller has gone or been answered, hand it over."""
+        self._sweep.unwatched.pop(self, None)
         if self._timer is not None:
             self._timer.cancel()
         self.stamp(result)

@@ -5,9 +5,11 @@ import contextlib
 import msgspec
 
 from toolwire.core.errors import Resumable, failure
+from toolwire.core.family import Family
 from toolwire.core.result import Result
 from toolwire.core.values import canonical, decode, digest, to_text
 from toolwire.service.flight import Flight
+from toolwire.service.served import Served
 from toolwire.store.claims import Claim
 from toolwire.store.database import Unavailable
 from toolwire.store.store import Store
@@ -16,16 +18,16 @@ from toolwire.store.store import Store
 _FINAL = frozenset({"tool_crashed", "invalid_output"})
 
 
-async def take_claim(flight: Flight, tool_id: str, store: Store) -> Result | None:
+async def take_claim(flight: Flight, family: Family[Served], store: Store) -> Result | None:
     """`None` if this call is to run, or the result to replay. Raises `Failure` if it is neither."""
     if flight.request.store_id not in (None, store.id):
         message = "An earlier attempt may have run, and this service has another store now. Check before repeating it."
         raise failure("outcome_unknown", message)
     key = flight.call.idempotency_key or ""
     claim = Claim(
-        store.id, flight.caller.name, key, _fingerprint(flight, tool_id), tool_id, flight.request_id
+        store.id, flight.caller.name, key, _fingerprint(flight, family.id), family.id, flight.request_id
     )
-    flight.watch_soon()
+    flight.watch(family.stable)
     earlier = await store.claims.take(claim)
     if earlier is None:
         flight.claim = claim
@@ -43,9 +45,7 @@ async def take_claim(flight: Flight, tool_id: str, store: Store) -> Result | Non
         raise failure(
             "in_progress", "This call is still running. Send it again for its result.", retry_after=0.2
         )
-    message = (
-        f"This call began and its outcome is unknown. An operator can settle it under the id {claim.id}."
-    )
+    message = f"This call began and its outcome is unknown. An operator can settle it under the id {earlier.attempt}."
     raise failure("outcome_unknown", message)
 
 

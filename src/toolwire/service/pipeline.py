@@ -19,6 +19,7 @@ from toolwire.service.outputs import checked_result
 from toolwire.service.rates import Rates
 from toolwire.service.records import Records
 from toolwire.service.served import Served
+from toolwire.service.sweep import Sweep
 from toolwire.store.store import Store
 
 
@@ -40,6 +41,7 @@ class Pipeline:
         self._store = store
         self._missing = missing
         self._rates = Rates()
+        self._sweep: Sweep | None = None
 
     async def invoke(self, request: Request, caller: Caller) -> list[Result]:
         """One result per call, in order. Raises `Failure` to refuse the request whole, unrun."""
@@ -71,7 +73,10 @@ class Pipeline:
         self, call: Call, request: Request, caller: Caller, refusal: Failure | None
     ) -> asyncio.Future[Result]:
         loop = asyncio.get_running_loop()
-        flight = Flight(call, request, caller, loop.create_future(), self._limits.write_grace, self._record)
+        sweep = self._sweep
+        if sweep is None or sweep.loop is not loop:
+            sweep = self._sweep = Sweep(loop)
+        flight = Flight(call, request, caller, sweep, self._limits.write_grace, self._record)
         if refusal is None and len(self.flights) >= self._limits.calls_in_flight:
             refusal = self._overloaded()
         if refusal is None:
@@ -100,7 +105,7 @@ class Pipeline:
         family = flight.family = self._authorise(call.tool, flight.caller)
         flight.logged_arguments = self.records.arguments(flight, call.arguments)
         is_keyed = call.idempotency_key and family.effect != "read"
-        if is_keyed and (replay := await take_claim(flight, family.id, self._store())):
+        if is_keyed and (replay := await take_claim(flight, family, self._store())):
             return replay
         tool = flight.tool = family.choose(call.version)
         flight.arguments, flight.corrections = tool.checker.check_input(call.arguments)

@@ -5,6 +5,7 @@ unknown outcome. An `open` one was forwarded to a service that keeps claims too,
 """
 
 import asyncio
+import functools
 import logging
 import time
 from collections import defaultdict, deque
@@ -31,6 +32,8 @@ _UPDATE = """
     FROM (VALUES {rows}) AS new WHERE id = column1 AND attempt = column2 AND state = 'running'
 """
 _RETRY_SECONDS = 0.5
+_LONGEST_PLAIN_KEY = 64
+_GATHER_SECONDS = 0.002
 
 
 class Claim:
@@ -42,7 +45,7 @@ class Claim:
         self, store_id: str, caller: str, key: str, fingerprint: str, tool: str, request_id: str
     ) -> None:
         self.store_id = store_id
-        self.id = digest((caller, key))
+        self.id = _claim_id(caller, key)
         self.attempt = ordered_id()
         self.row = (
             self.id,
@@ -67,6 +70,8 @@ class Earlier(NamedTuple):
 
     state: Literal["running", "done", "unknown", "different"]
     result: Result | None = None
+    attempt: str = ""
+    """The id by which an operator settles it."""
 
 
 class _Ending(NamedTuple):
@@ -86,7 +91,7 @@ class Claims:
         self._wanted: deque[tuple[Claim, asyncio.Future[Earlier | Unavailable | None]]] = deque()
         self._endings: deque[_Ending] = deque()
         self._held: set[Claim] = set()
-        self._failed_at = 0.0
+        self._failed_at = self._gather_until = 0.0
 
     def take(self, claim: Claim) -> "asyncio.Future[Earlier | Unavailable | None]":
         """`None` once the claim is ours, and on disk. Whoever gets that must `end` it."""
@@ -110,6 +115,10 @@ class Claims:
 
     def perform(self) -> None:
         now = time.monotonic()
+        if (
+            now < self._gather_until
+        ):  # a commit costs as much as a dozen claims, so under load more are let in
+            time.sleep(self._gather_until - now)
         fresh = self._wanted or (self._endings and self._endings[-1].written)
         if not fresh and now - self._failed_at < _RETRY_SECONDS:
             return
@@ -136,6 +145,8 @@ class Claims:
             for claim in stale:
                 claim.renewed = now
             answers += [(answer, earlier.get(claim)) for claim, answer in wanted]
+        if len(wanted) + len(endings) > 1:  # a lone caller is never kept waiting
+            self._gather_until = time.monotonic() + _GATHER_SECONDS
         self._answer(answers, {answer: claim for claim, answer in wanted})
 
     def _commit(
@@ -200,6 +211,17 @@ class Claims:
                 abandon(batch)
 
 
+def _claim_id(caller: str, key: str) -> str:
+    """Part of the store's format. A key stays readable in it, so that keys which grow share the index's last page."""
+    is_plain = len(key) <= _LONGEST_PLAIN_KEY and key.isascii() and key.isprintable()
+    return f"{_caller_mark(caller)}:{key}" if is_plain else digest((caller, key))
+
+
+@functools.lru_cache(maxsize=1024)
+def _caller_mark(caller: str) -> str:
+    return digest(caller)[:20]
+
+
 def _unused(claim: Claim) -> _Ending:
     """Puts the key back as this attempt found it."""
     return _Ending(claim, "open" if claim.note else "free", claim.note, None)
@@ -215,7 +237,7 @@ def _look_up(connection: Connection, claim: Claim, now: float, leased: float) ->
         if state == "done":
             return Earlier("done", msgspec.json.decode(outcome, type=Result))
         if state == "running" and lease_until < now:
-            return Earlier("unknown")
+            return Earlier("unknown", attempt=attempt)
         sql = """UPDATE toolwire_claims SET attempt = ?, state = 'running', lease_until = ?
                  WHERE id = ? AND state = 'open'"""
         if state == "open" and connection.change(sql, claim.attempt, leased, claim.id):

@@ -26,7 +26,7 @@ class Unknowns:
     def all(self, limit: int = 1000) -> list[Unknown]:
         """The newest first."""
         with self._database.connection() as connection:
-            sql = f"""SELECT id, created_at, caller, idempotency_key, tool, request_id FROM toolwire_claims
+            sql = f"""SELECT attempt, created_at, caller, idempotency_key, tool, request_id FROM toolwire_claims
                       WHERE {_UNKNOWN} ORDER BY created_at DESC LIMIT ?"""
             return [Unknown(*row) for row in connection.query(sql, connection.now(), limit)]
 
@@ -37,9 +37,13 @@ class Unknowns:
         with self._database.transaction() as connection:
             now = connection.now()
             if ran:
-                sql = f"UPDATE toolwire_claims SET state = 'done', outcome = ? WHERE id = ? AND {_UNKNOWN}"
+                sql = (
+                    f"UPDATE toolwire_claims SET state = 'done', outcome = ? WHERE attempt = ? AND {_UNKNOWN}"
+                )
                 found = connection.change(sql, to_text(Result(data={} if data is None else data)), id, now)
             else:
-                found = connection.change(f"DELETE FROM toolwire_claims WHERE id = ? AND {_UNKNOWN}", id, now)
+                found = connection.change(
+                    f"DELETE FROM toolwire_claims WHERE attempt = ? AND {_UNKNOWN}", id, now
+                )
         if not found:
             raise ConfigError(f"No unknown outcome has the id {id!r}. It may have been settled already.")
