@@ -90,7 +90,7 @@ def _object_parts(schema: Json, schemas: Schemas) -> list[JsonObject]:
 
 def _fields(parts: list[JsonObject], hidden: set[str]) -> list[Slot]:
     members: dict[str, list[Json]] = {}
-    required = []
+    required: list[str] = []
     for part in parts:
         required += map(str, part["required"]) if isinstance(part.get("required"), list) else []
         for name, member in (part.get("properties") or {}).items():
