@@ -95,7 +95,7 @@ def read_result(result: JsonObject, entry: JsonObject, nesting: int) -> Reply:
         data, is_repeated = parsed if isinstance(parsed, dict | list) else joined, is_bare_text
     else:
         is_repeated = is_bare_text and _says_the_same(data, texts[0], parsed)
-    if _wraps_array(entry) and isinstance(data, dict) and data.keys() == {"result"}:
+    if (_wraps_array(entry) or _wraps_array(result)) and isinstance(data, dict) and data.keys() == {"result"}:
         data = data["result"]
     return Reply(data, () if is_repeated else blocks)
 
@@ -108,16 +108,20 @@ def read_error(code: int, message: str, data: Json) -> Failure:
     return failure(reason or "tool_error", text, business=reason is None, executed="unknown")
 
 
+def stated_failure(holder: Json, message: str) -> Failure | None:
+    """What a Toolwire service put in a result's `_meta`, or in an error's `data`."""
+    stated = _object(_object(holder).get("toolwire/error"))
+    code = _FAILURE_CODES.get(stated["code"]) if isinstance(stated.get("code"), int) else None
+    detail = read_detail(stated, message)
+    return Failure(code, detail) if code and detail else None
+
+
 def _tool_failure(result: JsonObject, blocks: list[JsonObject]) -> Failure:
     parts = [block["text"] if _is_text(block) else f"[{block.get('type')} left out]" for block in blocks]
     if not parts and result.get("structuredContent"):
         parts = [to_text(result["structuredContent"])]
     message = shorten("\n".join(parts), _MESSAGE_LENGTH) or "The tool failed, and did not say why."
-    stated = _object(_object(result.get("_meta")).get("toolwire/error"))
-    code = _FAILURE_CODES.get(stated["code"]) if isinstance(stated.get("code"), int) else None
-    if code and (detail := read_detail(stated, message)):
-        return Failure(code, detail)
-    return failure("tool_error", message, business=True)
+    return stated_failure(result.get("_meta"), message) or failure("tool_error", message, business=True)
 
 
 def _object(value: Json) -> JsonObject:
@@ -128,8 +132,8 @@ def _is_text(block: JsonObject) -> bool:
     return block.get("type") == "text" and isinstance(block.get("text"), str)
 
 
-def _wraps_array(entry: JsonObject) -> bool:
-    return _object(entry.get("_meta")).get("toolwire/isArray") is True
+def _wraps_array(tool_or_result: JsonObject) -> bool:
+    return _object(tool_or_result.get("_meta")).get("toolwire/isArray") is True
 
 
 def _array_schema(wrapper: JsonObject) -> JsonObject:

@@ -92,9 +92,13 @@ class Connection:
         page = asyncio.create_task(exchange.result_of(self._client.session.list_tools(params=params)))
         try:
             await asyncio.wait([page], timeout=ANSWER_SECONDS)
-            if not page.done() and self._deadlines:
-                # A server that does one thing at a time is not hung while a call may still be running.
-                await asyncio.wait([page], timeout=max(self._deadlines.values()) - time.monotonic())
+            # A server that does one thing at a time is not hung while it may be running a call.
+            # Later calls do not move the horizon, or steady traffic would hide a hang for good.
+            horizon = max(self._deadlines.values(), default=0.0)
+            is_excused = bool(self._deadlines)
+            while is_excused and not page.done():
+                is_excused = bool(self._deadlines) and time.monotonic() < horizon
+                await asyncio.wait([page], timeout=ANSWER_SECONDS)
             if not page.done():
                 raise Unusable("has stopped answering")
             return page.result()

@@ -24,6 +24,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4.0)
 _FAREWELL = httpx2.Timeout(1.0)
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
+_OVERSIZED_EVENT = "SSE stream failed"  # the SDK has no type or code for it
 _REFUSALS = {401: "forbidden", 403: "forbidden", 413: "too_large", 429: "rate_limited"}
 _CREDENTIALS = "Check the credentials in the source's headers"
 _ENDPOINT = (
@@ -96,8 +97,9 @@ class HttpSource(McpSource):
 
     def _refusal(self, error: MCPError, exchange: Exchange) -> Failure | None:
         server, status = f"The MCP server {self._name}", exchange.status or 200
-        if isinstance(error.__cause__, _TooLarge):
-            return failure("invalid_output", f"{server} sent {error.__cause__}.", executed="unknown")
+        if isinstance(error.__cause__, _TooLarge) or error.message.startswith(_OVERSIZED_EVENT):
+            message = f"{server} sent an answer over the limit of {self._message_bytes} bytes."
+            return failure("invalid_output", message, executed="unknown")
         # Once there is a status the call has left, and it is the attempt to resume its stream that failed.
         if isinstance(error.__cause__, _NEVER_SENT) and exchange.status is None:
             return failure("unreachable", f"{server} cannot be reached.")

@@ -30,6 +30,8 @@ logger = logging.getLogger("toolwire")
 POLL_SECONDS = 10.0
 RESTART_WAIT_SECONDS = 5.0
 
+_TOOLS_PER_POLL = 500
+"""A longer list is polled less often, in proportion."""
 _LIST_PAUSE_SECONDS = 0.1
 """A burst of notices costs one listing."""
 
@@ -57,7 +59,7 @@ class McpSource(ABC):
         """What the transport knows of why a run ended, continuing a sentence about the server."""
 
     def _refusal(self, error: MCPError, exchange: Exchange) -> Failure | None:
-        """The failure of a call that the transport knows was not run."""
+        """The failure of a call, where the transport knows more of it than the error says."""
         return None
 
     async def run(self, offer: Callable[[Offer], None]) -> NoReturn:
@@ -106,7 +108,7 @@ class McpSource(ABC):
         self, connection: Connection, exchange: Exchange, offer: Callable[[Offer], None]
     ) -> NoReturn:
         """Listing is the one request that every server answers, so it is the heartbeat too."""
-        offered = None
+        offered, pause = None, POLL_SECONDS
         while True:
             self._stale.clear()
             try:
@@ -118,6 +120,7 @@ class McpSource(ABC):
                 cause = self._redactor.line(error.message)
                 logger.warning("Source %s keeps its last list, since listing failed: %s", self._name, cause)
             else:
+                pause = POLL_SECONDS * max(1, len(entries) / _TOOLS_PER_POLL)
                 if offered is None:
                     self._connection = connection
                     self._connected.set()
@@ -126,7 +129,7 @@ class McpSource(ABC):
                     offer(self._offer(entries))
             await asyncio.sleep(_LIST_PAUSE_SECONDS)
             with suppress(TimeoutError):
-                async with asyncio.timeout(POLL_SECONDS):
+                async with asyncio.timeout(pause):
                     await self._stale.wait()
 
     async def _on_message(self, message: object) -> None:
@@ -189,8 +192,8 @@ class McpSource(ABC):
         is_lost = isinstance(error, ConnectionClosedError) or (exchange.status or 0) > 500
         if is_lost or exchange.status not in (None, 200, 429):
             self._stale.set()  # the listing decides whether the connection is over
-        if refusal := self._refusal(error, exchange):
-            return refusal
+        if known := self._refusal(error, exchange) or mcp_in.stated_failure(error.data, error.message):
+            return known
         if is_lost:
             message = f"The connection to the MCP server {self._name} broke before the answer."
             return failure("connection_lost", message, retryable=repeatable)

@@ -1,7 +1,7 @@
 """An MCP server that is a child process.
 
 The SDK's own transport tells neither how a process ended nor when, reads lines of any length, and leaves the
-process running if the gateway is killed. So only its message types are used here.
+process running if the gateway is killed. So POSIX systems get this one.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ import anyio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp import ConnectionClosedError
 from mcp.client import Transport
-from mcp.client.stdio import get_default_environment
+from mcp.client.stdio import StdioServerParameters, get_default_environment, stdio_client
 from mcp.shared.message import SessionMessage
 from mcp.types import PARSE_ERROR, ErrorData, JSONRPCError, JSONRPCMessage, jsonrpc_message_adapter
 
@@ -59,7 +59,12 @@ class StdioSource(McpSource):
         self._ending = ""
         self._last_lines.clear()
         if sys.platform == "win32":
-            raise Unusable("cannot be started: on Windows, run it yourself and give its URL")
+            # There the SDK's transport holds the processes in a job object, which dies with the gateway.
+            program, *arguments = self._command
+            yield stdio_client(
+                StdioServerParameters(command=program, args=arguments, env={**self._env}, cwd=self._cwd)
+            )
+            return
         arrived, incoming = anyio.create_memory_object_stream[SessionMessage]()
         outgoing, leaving = anyio.create_memory_object_stream[SessionMessage]()
         pumps: list[asyncio.Task[None]] = []
@@ -72,7 +77,9 @@ class StdioSource(McpSource):
         finally:
             if pumps:
                 await asyncio.wait(pumps, timeout=1)  # for its last words
-                self._ending = "" if child.ending.cancelled() else child.ending.result()
+                self._ending = (
+                    child.ending.result() if child.ending.done() and not child.ending.cancelled() else ""
+                )
             for pump in pumps:
                 pump.cancel()
 

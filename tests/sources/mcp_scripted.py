@@ -1,0 +1,75 @@
+"""A stdio MCP server of the handshake generation, with no SDK, that misbehaves as its arguments say."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+habits = set(sys.argv[1:])
+cancelled = []
+OBJECT = {"type": "object"}
+NAMES = ["answer", "request", "die", "wait", "block", "grow", "cancelled", "pids", "say"]
+tools = [{"name": name, "inputSchema": OBJECT} for name in NAMES] + [
+    {"name": "die_reading", "inputSchema": OBJECT, "annotations": {"readOnlyHint": True}},
+    {"name": "wait_reading", "inputSchema": OBJECT, "annotations": {"readOnlyHint": True}},
+    {"name": "typed", "inputSchema": OBJECT, "outputSchema": {**OBJECT, "required": ["count"]}},
+    {"name": "odd", "inputSchema": "none"},
+]
+pids = [os.getpid()]
+
+
+def send(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def call(id, params):
+    name, arguments = params["name"], params.get("arguments", {})
+    if name in ("answer", "typed"):
+        return send(id=id, **arguments)
+    if name.startswith("die"):
+        sys.exit("out of cheese")
+    if name.startswith("wait"):
+        return None
+    if name == "block":
+        time.sleep(arguments["seconds"])
+    if name == "say":
+        print(arguments["text"], file=sys.stderr, flush=True)
+        print("not JSON\n{nor this}\nno line end", end="")
+    if name == "grow":
+        tools.append({"name": "grown", "inputSchema": OBJECT})
+        if "quiet" not in habits:
+            send(method="notifications/tools/list_changed")
+    data = {"request": params, "cancelled": {"ids": cancelled}, "pids": {"pids": pids}}.get(name, {})
+    return send(id=id, result={"content": [], "structuredContent": data})
+
+
+if "stubborn" in habits:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for leaves_group in {False, sys.platform == "linux"}:
+        pids.append(subprocess.Popen(["sleep", "100"], start_new_session=leaves_group).pid)
+
+for line in sys.stdin:
+    message = json.loads(line)
+    id, method, params = message.get("id"), message["method"], message.get("params", {})
+    if "mute" in habits:
+        continue
+    if method == "initialize":
+        info = {"name": "scripted", "version": "1"}
+        send(id=id, result={"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": info})
+    elif method == "tools/list":
+        start = 0 if "circular" in habits else int(params.get("cursor", 0))
+        more = {"nextCursor": str(start + 5)} if start + 5 < len(tools) else {}
+        send(id=id, result={"tools": tools[start : start + 5], **more})
+    elif method == "tools/call":
+        call(id, params)
+    elif method == "notifications/cancelled":
+        cancelled.append(params["requestId"])
+    elif "brittle" in habits and id is not None:
+        sys.exit(1)
+    elif id is not None:
+        send(id=id, error={"code": -32601, "message": "Method not found"})
+
+if "stubborn" in habits:
+    time.sleep(100)
