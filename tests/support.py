@@ -197,6 +197,9 @@ class Process:
         self.popen.kill()
         self.popen.wait()
 
+    def __del__(self):
+        self._log.close()
+
 
 @contextmanager
 def served(target, *arguments, **options):

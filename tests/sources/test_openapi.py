@@ -330,15 +330,17 @@ async def test_an_argument_stays_in_its_place(api):
         parameter("filter", "query", {"type": "object"}),
         parameter("c", "cookie"),
     ]
-    async with api(one("/x/{id}", parameters=headers + others), settings=SECRETS) as it:
+    document = one("/x/{id}", parameters=headers + others)
+    document["paths"]["/x/{id}/keys"] = {"get": {}}
+    async with api(document, settings=SECRETS) as it:
         assert it.tools["op"].input_schema["properties"].keys() == {"id", "X-Note", "filter", "c"}
-        wrongs = [{"id": text} for text in ("", ".", "..", "a/b", "a\\b", "%2e%2E", "a%2Fb")]
+        wrongs = [{"id": text} for text in ("", ".", "..", "../b", "a\\..", "%2e%2E", "a%2F", "/b", "a/Keys")]
         for wrong in [*wrongs, {"X-Note": "a\r\nX-More: b"}, {"filter": {"api_key": "mine"}}]:
             error = (await it.call({"id": "a"} | wrong)).error
             assert (error.error_field, error.executed) == (*wrong, "no")
         assert not it.seen
-        seen = await it.sent({"id": "a?b#c", "c": "1; d=2"})
-        assert seen.target == "/x/a%3Fb%23c?api_key=k3y%2Fvalue"
+        seen = await it.sent({"id": "g/a?b#c", "c": "1; d=2"})
+        assert seen.target == "/x/g%2Fa%3Fb%23c?api_key=k3y%2Fvalue"
         assert (seen.headers["Authorization"], seen.headers["Cookie"]) == (
             "Bearer t0ken-value",
             "c=1%3B%20d%3D2",

@@ -37,6 +37,10 @@ def shown(url: yarl.URL) -> str:
     return str(url.with_user(None).with_query(None))
 
 
+def below(url: yarl.URL, path: str) -> yarl.URL:
+    return url.with_path(url.raw_path.rstrip("/") + path, encoded=True, keep_query=True)
+
+
 def trust(ca: str | None) -> ssl.SSLContext | bool:
     """TLS settings that trust a private CA's PEM file, or else the system's."""
     try:

@@ -64,7 +64,7 @@ class Remote:
             raise ConfigError(f"Give {self.name} a key or a user in its URL, not both.")
         self._tls = http.trust(None if ca is None else os.fspath(ca))
         self._poll_interval = poll_interval
-        endpoints = [given] if given.path.rstrip("/").endswith(ROUTE) else [_below(given, ROUTE), given]
+        endpoints = [given] if given.path.rstrip("/").endswith(ROUTE) else [http.below(given, ROUTE), given]
         self._candidates = [(endpoint, enveloped) for endpoint in endpoints for enveloped in (False, True)]
         """Each an endpoint, and whether it wants the envelope. Only one is left once a list has come."""
         self._session: aiohttp.ClientSession | None = None
@@ -140,7 +140,7 @@ class Remote:
         try:
             async with asyncio.timeout(_STREAM_OPEN_SECONDS):
                 response = await self._connections().get(
-                    _below(endpoint, UPDATES),
+                    http.below(endpoint, UPDATES),
                     headers={"Accept": "text/event-stream"},
                     timeout=aiohttp.ClientTimeout(sock_read=_STREAM_SILENCE_SECONDS),
                     allow_redirects=False,
@@ -172,10 +172,6 @@ class Remote:
     def _unreadable(url: yarl.URL, error: Unreadable) -> Failure:
         message = f"The answer from {http.shown(url)} is not a GB/Z 185.7 message: {error}."
         return failure("invalid_output", message, executed="unknown")
-
-
-def _below(url: yarl.URL, path: str) -> yarl.URL:
-    return url.with_path(url.raw_path.rstrip("/") + path, encoded=True, keep_query=True)
 
 
 def _read_json(body: bytes) -> Json:

@@ -18,6 +18,21 @@ _TYPES = {
 }
 TYPE_NAMES = {spelling: name for name, others in _TYPES.items() for spelling in (name, *others)}
 
+_OWN_NAMES = tuple(name for name in _TYPES if name != "any")
+_MAY_CHANGE = frozenset(
+    {"$id", "$recursiveAnchor", "$recursiveRef", "$ref", "$schema", "dependencies", "examples", "id", "items"}
+    | {
+        "exclusiveMaximum",
+        "exclusiveMinimum",
+        "nullable",
+        "pattern",
+        "properties",
+        "range",
+        "required",
+        "x-nullable",
+    }
+)
+
 _IGNORES_REF_SIBLINGS = re.compile(r"draft-0[3467]")
 _KEPT_BESIDE_REF = frozenset(
     {"$ref", "$defs", "definitions", "title", "description", "default", "examples", "nullable", "writeOnly"}
@@ -36,6 +51,8 @@ def normalise(schema: Json) -> Json:
             node = {"type": node}
         if not isinstance(node, dict):
             return node
+        if _MAY_CHANGE.isdisjoint(node) and node.get("type", "null") in _OWN_NAMES:  # most of a large schema
+            return map_subschemas(node, rewrite)
         if old_draft and "$ref" in node:
             node = {key: value for key, value in node.items() if key in _KEPT_BESIDE_REF or key[:2] == "x-"}
         node = map_subschemas(_lift_required(_split_dependencies(node)), rewrite)

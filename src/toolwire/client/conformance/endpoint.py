@@ -88,7 +88,7 @@ class Endpoint(NamedTuple):
         try:
             async with asyncio.timeout(_STREAM_OPEN_SECONDS):
                 response = await self.session.get(
-                    _below(self.url, UPDATES),
+                    http.below(self.url, UPDATES),
                     headers={"Accept": "text/event-stream"},
                     timeout=aiohttp.ClientTimeout(),
                     allow_redirects=False,
@@ -111,7 +111,7 @@ async def find_endpoint(
     session: aiohttp.ClientSession, given: yarl.URL, request: JsonObject, timeout: float
 ) -> tuple[Endpoint, Reply]:
     """Where and how a list `request` is best answered. A faulty answer counts: it is what a check is for."""
-    urls = [given] if given.path.rstrip("/").endswith(ROUTE) else [_below(given, ROUTE), given]
+    urls = [given] if given.path.rstrip("/").endswith(ROUTE) else [http.below(given, ROUTE), given]
     tried = []
     for endpoint in (Endpoint(session, url, enveloped) for url in urls for enveloped in (False, True)):
         reply = await endpoint.post(request, timeout)
@@ -146,7 +146,3 @@ def read_json(body: bytes) -> Json:
 
 def _excerpt(body: bytes) -> str:
     return shorten(" ".join(body[:1000].decode(errors="replace").split()), 80)
-
-
-def _below(url: yarl.URL, path: str) -> yarl.URL:
-    return url.with_path(url.raw_path.rstrip("/") + path, encoded=True, keep_query=True)

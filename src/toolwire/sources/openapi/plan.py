@@ -1,6 +1,6 @@
 """Where each argument of a tool goes in its HTTP request."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from toolwire.core.values import Json
@@ -38,3 +38,5 @@ class Plan(NamedTuple):
     """By argument name."""
     body: Body | None
     accept: str
+    routes: Sequence[str] = ()
+    """All the paths of its document."""

@@ -16,7 +16,8 @@ from toolwire.sources.openapi.plan import Body, Place, Plan
 from toolwire.sources.openapi.styles import Style, escape
 
 _LITERAL = "/%:@!$&'()*+,;="
-_LEAVES_SEGMENT = re.compile(r"\.{0,2}|\.\.?;.*|.*[/\\\0].*", re.DOTALL)
+_NO_SEGMENT = re.compile(r"\.{0,2}|\.\.?;.*|.*\0.*", re.DOTALL)
+_SLASH = re.compile(r"[/\\]")
 
 
 class Request(NamedTuple):
@@ -53,8 +54,9 @@ def build(plan: Plan, arguments: JsonObject, supplied: Set[tuple[Place, str]]) -
                 pairs[slot.place].append(f"{escape(name)}={text}")
     if pairs["cookie"]:
         headers["Cookie"] = "; ".join(pairs["cookie"])
-    path, _, own_query = plan.path.partition("?")
-    path = "/".join(_filled(segment, plan, arguments) for segment in path.split("/"))
+    template, _, own_query = plan.path.partition("?")
+    path = "/".join(_filled(segment, plan, arguments) for segment in template.split("/"))
+    _check_route(path, template, plan, arguments)
     query = "&".join(filter(None, [_filled(own_query, plan, arguments), *pairs["query"]]))
     content = None
     if plan.body is not None:
@@ -77,9 +79,27 @@ def _filled(segment: str, plan: Plan, arguments: JsonObject) -> str:
     pieces[1::2] = [plan.slots[name].style.text(name, arguments[name]) for name in names]
     filled = "".join(pieces)
     for name in names:
-        if arguments[name] in (None, "", [], {}) or _LEAVES_SEGMENT.fullmatch(unquote(unquote(filled))):
-            raise _refusal(name, "is one segment of a path, so it cannot be empty, . or .., or hold a slash")
+        if arguments[name] in (None, "", [], {}) or any(map(_NO_SEGMENT.fullmatch, _as_routed(filled))):
+            raise _refusal(
+                name, "is one segment of a path, so neither it nor a part of it can be empty, . or .."
+            )
     return filled
+
+
+def _check_route(path: str, template: str, plan: Plan, arguments: JsonObject) -> None:
+    """A slash is sent escaped, as in `group%2Fproject`, unless decoding it would lead to another operation."""
+    steps = _as_routed(path)
+    if len(steps) == template.count("/") + 1:
+        return
+    for route in plan.routes:
+        pattern = "[^/]+".join(map(re.escape, PLACEHOLDER.split(route.partition("?")[0])[::2]))
+        if re.fullmatch(f"{pattern.rstrip('/')}/?", "/".join(steps), re.IGNORECASE):
+            name = max(PLACEHOLDER.findall(template), key=lambda one: len(_as_routed(str(arguments[one]))))
+            raise _refusal(name, "is one segment of a path, and its slash would lead to another operation")
+
+
+def _as_routed(path: str) -> list[str]:
+    return _SLASH.split(unquote(unquote(path)))
 
 
 def _body_fields(plan: Plan, arguments: JsonObject) -> JsonObject:

@@ -84,10 +84,10 @@ class OpenApiSource:
         home = self._base_url or document.server() or min(filter(None, servers.values()), default=None)
         if home is None:
             raise self._down(f"names no usable server URL. Set base_url in [sources.{self._name}]")
-        tools = []
+        tools, routes = [], sorted({entry.path for entry in entries.values()})
         for name, entry in entries.items():
             try:
-                tools.append(self._tool(name, entry, reader, servers[name], home))
+                tools.append(self._tool(name, entry, reader, servers[name], home, routes))
             except Unsupported as reason:
                 skipped[name] = str(reason)
             except MALFORMED as error:
@@ -98,7 +98,15 @@ class OpenApiSource:
         levels = [level for level in (entry.operation, entry.path_item) if isinstance(level, dict)]
         return self._base_url or document.server(*levels)
 
-    def _tool(self, name: str, entry: Entry, reader: Reader, server: yarl.URL | None, home: yarl.URL) -> Tool:
+    def _tool(
+        self,
+        name: str,
+        entry: Entry,
+        reader: Reader,
+        server: yarl.URL | None,
+        home: yarl.URL,
+        routes: list[str],
+    ) -> Tool:
         if server is None:
             raise Unsupported("it has no usable server URL. Set base_url")
         if entry.method == "TRACE":
@@ -110,7 +118,10 @@ class OpenApiSource:
             input_schema=operation.input_schema,
             output_schema=operation.output_schema,
             effect=effect,
-            handler=partial(self._backend.call, Route(operation.plan, server, home, effect == "write")),
+            handler=partial(
+                self._backend.call,
+                Route(operation.plan._replace(routes=routes), server, home, effect == "write"),
+            ),
             fill_defaults=False,
             null_is_absent=entry.method != "PATCH",
             strict_output=False,
