@@ -14,6 +14,7 @@ from toolwire.core.errors import ConfigError
 from toolwire.core.feed import Change
 from toolwire.core.limits import Limits
 from toolwire.core.toolset import Toolset
+from toolwire.core.values import JsonObject
 
 Target: TypeAlias = str | Toolset
 
@@ -76,9 +77,9 @@ class Access(Session):
             services, self._open = self._open, None
             await services.close()
 
-    def session(self, id: str) -> Session:
+    def session(self, id: str, context: JsonObject | None = None) -> Session:
         """Calls under another `sessionId`, over the same connections. It is cheap, and needs no closing."""
-        return Session(self._connect, str(id), self._policy)
+        return Session(self._connect, str(id), self._policy, context)
 
     @asynccontextmanager
     async def updates(self) -> AsyncIterator[AsyncIterator[list[Change]]]:

@@ -13,6 +13,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from toolwire.client.access import Access, Target
 from toolwire.client.session import Session
 from toolwire.core.feed import Change
+from toolwire.core.values import JsonObject
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -56,6 +57,14 @@ class SyncSession:
         self.id = session.id
         self._session = session
 
+    @property
+    def context(self) -> JsonObject:
+        return self._session.context
+
+    @context.setter
+    def context(self, context: JsonObject) -> None:
+        self._session.context = context
+
     list_tools = _blocking(Session.list_tools)
     call = _blocking(Session.call)
     batch = _blocking(Session.batch)
@@ -79,8 +88,8 @@ class SyncAccess(SyncSession):
         atexit.unregister(self.close)
         _wait_for(self._access.close())
 
-    def session(self, id: str) -> SyncSession:
-        return SyncSession(self._access.session(id))
+    def session(self, id: str, context: JsonObject | None = None) -> SyncSession:
+        return SyncSession(self._access.session(id, context))
 
     @contextmanager
     def updates(self) -> Iterator[Iterator[list[Change]]]:

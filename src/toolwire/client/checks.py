@@ -9,6 +9,7 @@ from toolwire.core.call import Call
 from toolwire.core.errors import ConfigError, Failure
 from toolwire.core.result import Correction, Result
 from toolwire.core.tool import ToolInfo
+from toolwire.core.values import JsonObject
 from toolwire.schema.checker import Checker
 from toolwire.schema.output import data_schema, unwrap_array
 from toolwire.schema.shape import compile_schema
@@ -33,9 +34,9 @@ class Checks:
             self._checker = Checker(tool, max_depth=max_depth)
         self._output = tool.output_schema or {}
 
-    def before(self, call: Call) -> tuple[Call, list[Correction]]:
+    def before(self, call: Call, context: JsonObject) -> tuple[Call, list[Correction]]:
         """Raises `Failure`."""
-        arguments, corrections = self._checker.check_input(call.arguments)
+        arguments, corrections = self._checker.check_input(call.arguments, context)
         return msgspec.structs.replace(call, arguments=arguments), corrections
 
     def after(self, result: Result, corrections: list[Correction]) -> Result:

@@ -43,7 +43,7 @@ async def _checked(request: Request, entries: Sequence[Entry], policy: Policy) -
     sound: dict[int, tuple[Call, list[Correction]]] = {}
     for index, call in enumerate(request.calls):
         try:
-            sound[index] = checks[index].before(call)
+            sound[index] = checks[index].before(call, request.context)
         except Failure as refusal:
             results[index] = refusal.result(entries[index].tool.id, call.request_id)
     if sound:

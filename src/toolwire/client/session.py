@@ -4,21 +4,30 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import msgspec
+
 from toolwire.client.delivery import Policy, deliver
 from toolwire.client.directory import Entry
 from toolwire.client.services import Services
 from toolwire.core.batch import run_batch
 from toolwire.core.call import Call, Request
+from toolwire.core.chain import Chained
 from toolwire.core.errors import CallError, Failure, failure
 from toolwire.core.result import Result
 from toolwire.core.tool import ToolInfo
+from toolwire.core.toolset import CHAINS
+from toolwire.core.values import JsonObject
 
 
 class Session:
     """Lists and calls under one `sessionId`. An `Access` is its own first session."""
 
-    def __init__(self, services: Callable[[], Services], id: str, policy: Policy) -> None:
+    def __init__(
+        self, services: Callable[[], Services], id: str, policy: Policy, context: JsonObject | None = None
+    ) -> None:
         self.id = id
+        self.context = {} if context is None else context
+        """Sent with each call, for parameters marked `x-from-context`. It may be changed between calls."""
         self._services = services
         self._policy = policy
 
@@ -47,14 +56,16 @@ class Session:
 
     async def batch(self, calls: Iterable[Call], *, parallel: bool = False) -> list[Result]:
         """One result per call, in order. Reads run together and others in turn, unless `parallel`."""
-        request = Request(list(calls), self.id, parallel=parallel)
+        request = Request(list(calls), self.id, context=self.context, parallel=parallel)
         try:
             request = request.private_copy(self._policy.limits)
         except Failure as refusal:
             return [refusal.result(call.tool, call.request_id) for call in request.calls]
         found = [await self._resolve(call) for call in request.calls]
         entries = [entry for entry in found if isinstance(entry, Entry)]
-        if entries and len(entries) == len(found) and all(one.link is entries[0].link for one in entries):
+        is_one_service = len(entries) == len(found) and all(one.link is entries[0].link for one in entries)
+        is_chained = any(call.input_from for call in request.calls)
+        if entries and is_one_service and (not is_chained or CHAINS in entries[0].link.features):
             return await deliver(request, entries, self._policy)
         return await _across_services(request, found, self._policy)
 
@@ -72,17 +83,25 @@ class Session:
 
 
 async def _across_services(request: Request, found: list[Entry | Failure], policy: Policy) -> list[Result]:
-    """No one service sees the whole batch, so its order is kept here."""
+    """No one service sees the whole batch, or it knows no chains, so order and chains are kept here."""
     entry_of = {id(call): entry for call, entry in zip(request.calls, found, strict=True)}
 
-    async def send(call: Call, refusal: Failure | None) -> Result:
+    async def send(call: Call, refusal: Failure | None, chained: Chained) -> Result:
         entry = refusal or entry_of[id(call)]
         if isinstance(entry, Failure):
             return entry.result(call.tool, call.request_id)
+        if chained and not isinstance(call.arguments, dict):
+            chained = failure(
+                "invalid_arguments", "Here input_from needs the arguments as an object, not as text."
+            )
+        if isinstance(chained, Failure):
+            return chained.result(call.tool, call.request_id)
+        if chained:
+            call = msgspec.structs.replace(call, arguments=call.arguments | chained, input_from=None)
         return (await deliver(request.of(call), [entry], policy))[0]
 
     def is_read(call: Call) -> bool:
         entry = entry_of[id(call)]
         return isinstance(entry, Failure) or entry.tool.effect == "read"
 
-    return await run_batch(request, lambda call, refusal: asyncio.create_task(send(call, refusal)), is_read)
+    return await run_batch(request, lambda *start: asyncio.create_task(send(*start)), is_read)

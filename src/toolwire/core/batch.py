@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Callable
 
 from toolwire.core.call import Call, Request
+from toolwire.core.chain import Chained, chained_inputs
 from toolwire.core.errors import Failure, failure
 from toolwire.core.result import Result
 
-Start = Callable[[Call, Failure | None], "asyncio.Future[Result]"]
-"""Starts a call or, given a failure, reports it as refused."""
+Start = Callable[[Call, Failure | None, Chained], "asyncio.Future[Result]"]
+"""Starts a call with its chained inputs or, given a failure, reports it as refused."""
 
+# After so many, quick calls finish and free their slots, and other callers get a turn.
 _STARTS_PER_TURN = 16
 _STILL_RUNNING = frozenset({"deadline", "in_progress", "connection_lost"})
 
@@ -24,18 +26,25 @@ async def run_batch(request: Request, start: Start, is_read: Callable[[Call], bo
     answers: list[asyncio.Future[Result]] = []
     awaited = 0
     blocked: Failure | None = None
+
+    async def start_chained(call: Call, index: int) -> Result:
+        return await start(call, None, await chained_inputs(call, answers[:index]))
+
+    def begin(call: Call) -> asyncio.Future[Result]:
+        if call.input_from and not blocked:
+            return asyncio.create_task(start_chained(call, len(answers)))
+        return start(call, blocked, None)
+
     try:
         for index, call in enumerate(request.calls):
             if blocked or request.parallel or is_read(call):
-                answers.append(start(call, blocked))
+                answers.append(begin(call))
                 if index % _STARTS_PER_TURN == _STARTS_PER_TURN - 1:
-                    await asyncio.sleep(
-                        0
-                    )  # quick calls finish and free their slots; other callers get a turn
+                    await asyncio.sleep(0)
                 continue
             for answer in answers[awaited:]:
                 await answer
-            answers.append(start(call, None))
+            answers.append(begin(call))
             awaited = len(answers)
             if may_still_run(await answers[-1]):
                 message = f"Not run: item {index} ({call.tool}) comes first and may still be running."

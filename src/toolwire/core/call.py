@@ -4,12 +4,13 @@ import os
 import random
 import time
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
 from toolwire.core.errors import failure
 from toolwire.core.limits import Limits
+from toolwire.core.tool import Effect
 from toolwire.core.values import JsonObject, NotJson, TooLarge, to_plain
 
 OnProgress: TypeAlias = Callable[[float, float | None, str | None], None]
@@ -43,6 +44,16 @@ class Call(msgspec.Struct):
     """Seconds. It can only shorten the tool's own."""
     idempotency_key: str | None = None
     request_id: str | None = None
+    input_from: dict[str, str] | None = None
+    """Arguments from earlier items' output: JSON Pointers whose first step is the item's index."""
+
+
+class Parent(NamedTuple):
+    """The call whose tool makes a nested one."""
+
+    request_id: str
+    effect: Effect
+    depth: int
 
 
 class Request(msgspec.Struct):
@@ -58,6 +69,7 @@ class Request(msgspec.Struct):
     store_id: str | None = None
     """On a resend: the store that may hold the first attempt's claims."""
     on_progress: OnProgress | None = None
+    parent: Parent | None = None
 
     def of(self, *calls: Call) -> "Request":
         """Other calls, under the same session and trace."""

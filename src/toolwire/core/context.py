@@ -5,17 +5,31 @@ from collections.abc import Awaitable, Generator, Mapping
 from concurrent.futures import Future
 from typing import Any, Protocol
 
-from toolwire.core.call import Request
+from toolwire.core.call import Call, Request
 from toolwire.core.caller import Caller
+from toolwire.core.result import Result
 
 
 class Held(Protocol):
     """The claim under which a call runs."""
 
+    note: str
+
     @property
     def onward_key(self) -> str: ...
 
-    note: str
+
+class Running(Protocol):
+    """The call behind a context."""
+
+    request: Request
+    caller: Caller
+    request_id: str
+
+    @property
+    def claim(self) -> Held | None: ...
+
+    async def nest(self, call: Call) -> Result: ...
 
 
 class _Done:
@@ -26,15 +40,14 @@ class _Done:
 class Context:
     """Given to a handler, and to any function parameter of this type."""
 
-    __slots__ = ("_claim", "_deadline", "_request", "_thread_job", "caller", "request_id")
+    __slots__ = ("_claim", "_deadline", "_nest", "_request", "_thread_job", "caller", "request_id")
 
-    def __init__(
-        self, request: Request, caller: Caller, request_id: str, deadline: float, claim: Held | None
-    ) -> None:
-        self.caller = caller
-        self.request_id = request_id
-        self._request = request
-        self._claim = claim
+    def __init__(self, running: Running, deadline: float) -> None:
+        self.caller = running.caller
+        self.request_id = running.request_id
+        self._request = running.request
+        self._claim = running.claim
+        self._nest = running.nest
         self._deadline = deadline
         self._thread_job: Future[Any] | None = None
 
@@ -61,6 +74,12 @@ class Context:
     def idempotency_key(self) -> str | None:
         """For a keyed write, a key to pass on to a backend: the same for each resend, and no other caller's."""
         return None if self._claim is None else self._claim.onward_key
+
+    async def call(
+        self, tool: str, arguments: Mapping[str, Any] | None = None, *, version: str | None = None
+    ) -> Result:
+        """Call another tool of this service, under the same caller, trace and deadline."""
+        return await self._nest(Call(tool, arguments or {}, version, self.remaining))
 
     def progress(
         self, progress: float, total: float | None = None, message: str | None = None

@@ -17,6 +17,8 @@ class Limits:
     nesting: int = 128
     batch_items: int = 1000
     calls_in_flight: int = 1024
+    call_depth: int = 8
+    """How deep `ctx.call` may nest."""
     threads_per_tool: int = 32
     write_grace: float = 30.0
     """Seconds for which a write may run on after its deadline."""

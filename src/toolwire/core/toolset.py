@@ -11,6 +11,8 @@ VALIDATION = "validation"
 """The feature of a service that checks and repairs input, and checks output."""
 IDEMPOTENCY = "idempotency"
 """The feature of a service that runs a keyed write at most once."""
+CHAINS = "chains"
+"""The feature of a service that takes `inputFrom`."""
 
 
 class Listing(NamedTuple):

@@ -6,7 +6,7 @@ from functools import cached_property
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.result import Correction, Problem
 from toolwire.core.tool import ToolInfo
-from toolwire.core.values import FieldPath, Json, JsonObject, TooLarge, check_depth, show_path
+from toolwire.core.values import FieldPath, Json, JsonObject, TooLarge, check_depth, decode, encode, show_path
 from toolwire.schema import budget
 from toolwire.schema.completion import Completer, InexactInteger
 from toolwire.schema.output import as_data
@@ -14,6 +14,8 @@ from toolwire.schema.patterns import may_backtrack
 from toolwire.schema.problems import find_problems, summarise
 from toolwire.schema.secrets import Secrets, has_secrets
 from toolwire.schema.shape import Graph, compile_schema
+
+_FROM_CONTEXT = "x-from-context"
 
 
 class Checker:
@@ -36,13 +38,20 @@ class Checker:
         self._input_is_valid = self._compile("input", tool.input_schema)
         self._output_is_valid = self._compile("output", tool.output_schema) if tool.output_schema else None
 
-    def check_input(self, arguments: Json) -> tuple[JsonObject, list[Correction]]:
+    def check_input(
+        self, arguments: Json, context: JsonObject | None = None, chained: JsonObject | None = None
+    ) -> tuple[JsonObject, list[Correction]]:
         """The arguments for the tool, and the repairs made. Raises `Failure`."""
         corrections: list[Correction] = []
         try:
+            if chained or (context and self._from_context):
+                with budget.bounded():
+                    arguments, corrections = self._supplied(arguments, context or {}, chained or {})
             if type(arguments) is not dict or not self._input_is_valid(arguments):
                 with budget.bounded():
-                    arguments, corrections = self._mended(arguments)
+                    arguments, repairs = self._mended(arguments)
+                    self._require_valid(arguments)
+                corrections += repairs
             if not self._completer.is_idle(arguments):
                 arguments = self._completed(arguments)
         except TooLarge as error:
@@ -72,7 +81,32 @@ class Checker:
         message = f"The output of {self._tool.name} does not fit its schema: {summarise(problems)}"
         raise failure("invalid_output", message, field=problems[0].field, problems=problems)
 
+    def _supplied(
+        self, sent: Json, context: JsonObject, chained: JsonObject
+    ) -> tuple[JsonObject, list[Correction]]:
+        """Mended first, since only then is it known which parameters are absent."""
+        is_sound = type(sent) is dict and self._input_is_valid(sent | chained)
+        own, corrections = (sent, []) if is_sound else self._mended(sent)
+        filled = {
+            name: decode(encode(context[name]))  # each call of a batch gets its own
+            for name in self._from_context
+            if name not in own and name not in chained and context.get(name) is not None
+        }
+        corrections += [self._correction((name,), None, value, "context") for name, value in filled.items()]
+        corrections += [
+            self._correction((name,), own[name], value, "input_from")
+            for name, value in chained.items()
+            if name in own
+        ]
+        return own | filled | chained, corrections
+
+    def _require_valid(self, arguments: JsonObject) -> None:
+        if not self._input.root.accepts(arguments):
+            raise self._refusal(find_problems(arguments, self._input.root, show_values=self.secrets is None))
+        budget.remaining()
+
     def _mended(self, sent: Json) -> tuple[JsonObject, list[Correction]]:
+        """As far as it can be: the result may still be invalid."""
         # Loading the rules takes longer than all else that a tool's author imports.
         from toolwire.schema.repair.mender import Mended, Mender
         from toolwire.schema.repair.text import Unreadable, read_strictly
@@ -90,9 +124,6 @@ class Checker:
         if not isinstance(value, dict):
             raise self._refusal([Problem("", "the arguments must be a JSON object")])
         check_depth((value,), self._max_depth)
-        if not root.accepts(value):
-            raise self._refusal(find_problems(value, root, show_values=self.secrets is None))
-        budget.remaining()
         return value, [self._correction(*fix) for fix in fixes]
 
     def _correction(self, path: FieldPath, before: Json, after: Json, rule: str) -> Correction:
@@ -136,6 +167,18 @@ class Checker:
     @cached_property
     def secrets(self) -> Secrets | None:
         return Secrets(self._input.root) if has_secrets(self._tool.input_schema) else None
+
+    @cached_property
+    def _from_context(self) -> list[str]:
+        variants = self._input.root.variants
+        required = {name for variant in variants for name in variant.required}
+        marked = (
+            name
+            for variant in variants
+            for name, shape in variant.properties.items()
+            if any(one.get(_FROM_CONTEXT) is True for one in shape.variants)
+        )
+        return [name for name in dict.fromkeys(marked) if name not in required]
 
     @cached_property
     def _input(self) -> Graph:

@@ -2,18 +2,30 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from typing import Protocol
 
-from toolwire.core.call import Call, Request, ordered_id
+from toolwire.core.call import Call, Parent, Request, ordered_id
 from toolwire.core.caller import Caller
+from toolwire.core.chain import Chained
 from toolwire.core.context import Context
-from toolwire.core.errors import failure
+from toolwire.core.errors import Failure, failure
 from toolwire.core.family import Family
+from toolwire.core.limits import Limits
 from toolwire.core.result import Correction, Result
 from toolwire.core.values import JsonObject
 from toolwire.service.served import Served
 from toolwire.service.sweep import SWEEP_SECONDS, Sweep
 from toolwire.store.claims import Claim
+
+
+class Host(Protocol):
+    """The pipeline, as its calls see it."""
+
+    limits: Limits
+
+    def record(self, flight: "Flight", result: Result) -> None: ...
+
+    async def invoke(self, request: Request, caller: Caller) -> list[Result]: ...
 
 
 class Flight:
@@ -26,6 +38,7 @@ class Flight:
     family: Family[Served] | None = None
     """Set once the caller is authorised."""
     tool: Served | None = None
+    chained: Chained = None
     claim: Claim | None = None
     context: Context | None = None
     """Set once the tool has been given the call."""
@@ -42,8 +55,7 @@ class Flight:
         request: Request,
         caller: Caller,
         sweep: Sweep,
-        grace: float,
-        record: Callable[["Flight", Result], None],
+        host: "Host",
     ) -> None:
         self.call = call
         self.request = request
@@ -53,8 +65,7 @@ class Flight:
         self.started = time.monotonic()
         self.corrections: list[Correction] = []
         self._sweep = sweep
-        self._grace = grace
-        self._record = record
+        self._host = host
 
     def watch(self, tool: Served) -> None:
         if self._timer is None and self._deadline(tool) - self.started > 4 * SWEEP_SECONDS:
@@ -68,9 +79,21 @@ class Flight:
             raise failure(
                 "deadline", "The deadline passed before the tool began.", executed="no", retryable=True
             )
-        self.context = Context(self.request, self.caller, self.request_id, deadline, self.claim)
+        self.context = Context(self, deadline)
         self.watch(tool)
         return self.context
+
+    async def nest(self, call: Call) -> Result:
+        assert self.family is not None
+        request = self.request
+        parent = Parent(
+            self.request_id, self.family.effect, request.parent.depth + 1 if request.parent else 1
+        )
+        nested = Request([call], request.session_id, request.trace_id, request.context, parent=parent)
+        try:
+            return (await self._host.invoke(nested.private_copy(self._host.limits), self.caller))[0]
+        except Failure as refusal:
+            return refusal.result(call.tool)
 
     def stamp(self, result: Result) -> Result:
         """A replayed result keeps the version that ran, and the repairs made then."""
@@ -85,13 +108,14 @@ class Flight:
     def finish(self, result: Result) -> None:
         """Record the result and, unless the caller has gone or been answered, hand it over."""
         self._sweep.unwatched.pop(self, None)
+        self.context = None  # it refers back to this, and a cycle would wait for the collector
         if self._timer is not None:
             self._timer.cancel()
         self.stamp(result)
         if not self.answer.done():
             self.answer.set_result(result)
         if not self.expired or result.error is None or result.error.reason != "deadline":
-            self._record(self, result)
+            self._host.record(self, result)
 
     def _deadline(self, tool: Served) -> float:
         return self.started + (
@@ -117,13 +141,13 @@ class Flight:
             message += f" It never began: {'all its threads were' if self.context else 'the store was'} busy."
         elif tool.effect != "read":
             message += " It may still take effect."
-            self._timer = self.answer.get_loop().call_later(self._grace, self.task.cancel)
+            self._timer = self.answer.get_loop().call_later(self._host.limits.write_grace, self.task.cancel)
         retryable = unrun or tool.effect != "write" or self.claim is not None
         late = failure("deadline", message, executed="no" if unrun else "unknown", retryable=retryable)
         result = self.stamp(late.result())
         if not self.answer.done():
             self.answer.set_result(result)
-        self._record(self, result)
+        self._host.record(self, result)
         self.expired = True
 
     def _stop(self, tool: Served) -> bool:

@@ -76,4 +76,4 @@ def _fingerprint(flight: Flight, tool_id: str) -> str:
     if isinstance(arguments, str):
         with contextlib.suppress(ValueError, RecursionError):
             arguments = decode(canonical(decode(arguments)))
-    return digest((tool_id, call.version, flight.request.context, arguments))
+    return digest((tool_id, call.version, flight.request.context, call.input_from or None, arguments))

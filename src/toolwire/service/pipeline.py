@@ -4,13 +4,15 @@ import asyncio
 from collections.abc import Callable
 
 from toolwire.core.batch import run_batch
-from toolwire.core.call import Call, Request
+from toolwire.core.call import Call, Parent, Request
 from toolwire.core.caller import Caller
 from toolwire.core.catalog import Catalog
+from toolwire.core.chain import Chained
 from toolwire.core.errors import Failure, failure, suggest
 from toolwire.core.family import Family
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
+from toolwire.core.tool import EFFECTS
 from toolwire.core.values import shorten
 from toolwire.service.failures import as_failure
 from toolwire.service.flight import Flight
@@ -37,7 +39,7 @@ class Pipeline:
         self.flights: set[Flight] = set()
         self.records = records
         self._catalog = catalog
-        self._limits = limits
+        self.limits = limits
         self._store = store
         self._missing = missing
         self._rates = Rates()
@@ -46,21 +48,21 @@ class Pipeline:
     async def invoke(self, request: Request, caller: Caller) -> list[Result]:
         """One result per call, in order. Raises `Failure` to refuse the request whole, unrun."""
         calls = request.calls
-        if len(calls) > self._limits.batch_items:
-            message = f"A batch of {len(calls)} items is past the limit of {self._limits.batch_items}."
+        if len(calls) > self.limits.batch_items:
+            message = f"A batch of {len(calls)} items is past the limit of {self.limits.batch_items}."
             raise failure("too_large", message)
         try:
-            if len(self.flights) >= self._limits.calls_in_flight:
+            if len(self.flights) >= self.limits.calls_in_flight:
                 raise self._overloaded()
             self._rates.spend(caller, len(calls))
         except Failure as refusal:
             for call in calls:
                 self._start(call, request, caller, refusal)
             raise
-        if len(calls) == 1:
+        if len(calls) == 1 and not calls[0].input_from:
             return [await self._start(calls[0], request, caller, None)]
         return await run_batch(
-            request, lambda call, no: self._start(call, request, caller, no), self._is_read
+            request, lambda call, no, chained: self._start(call, request, caller, no, chained), self._is_read
         )
 
     async def drain(self, timeout: float) -> None:
@@ -70,14 +72,15 @@ class Pipeline:
             await asyncio.wait(tasks, timeout=timeout)
 
     def _start(
-        self, call: Call, request: Request, caller: Caller, refusal: Failure | None
+        self, call: Call, request: Request, caller: Caller, refusal: Failure | None, chained: Chained = None
     ) -> asyncio.Future[Result]:
         loop = asyncio.get_running_loop()
         sweep = self._sweep
         if sweep is None or sweep.loop is not loop:
             sweep = self._sweep = Sweep(loop)
-        flight = Flight(call, request, caller, sweep, self._limits.write_grace, self._record)
-        if refusal is None and len(self.flights) >= self._limits.calls_in_flight:
+        flight = Flight(call, request, caller, sweep, self)
+        flight.chained = chained
+        if refusal is None and len(self.flights) >= self.limits.calls_in_flight:
             refusal = self._overloaded()
         if refusal is None:
             flight.task = loop.create_task(self._fly(flight))
@@ -103,18 +106,26 @@ class Pipeline:
     async def _run(self, flight: Flight) -> Result:
         call = flight.call
         family = flight.family = self._authorise(call.tool, flight.caller)
+        if flight.request.parent is not None:
+            self._check_nesting(family, flight.request.parent)
         flight.logged_arguments = self.records.arguments(flight, call.arguments)
         is_keyed = call.idempotency_key and family.effect != "read"
         if is_keyed and (replay := await take_claim(flight, family, self._store())):
             return replay
+        if isinstance(
+            flight.chained, Failure
+        ):  # after the claim: a resend is replayed whatever its inputs do now
+            raise flight.chained
         tool = flight.tool = family.choose(call.version)
-        flight.arguments, flight.corrections = tool.checker.check_input(call.arguments)
-        if flight.corrections:
+        flight.arguments, flight.corrections = tool.checker.check_input(
+            call.arguments, flight.request.context, flight.chained
+        )
+        if flight.corrections or flight.chained:
             flight.logged_repaired = self.records.arguments(flight, flight.arguments)
         returned = await tool.handler(flight.arguments, flight.begin(tool))
-        return checked_result(returned, tool, self._limits)
+        return checked_result(returned, tool, self.limits)
 
-    def _record(self, flight: Flight, result: Result) -> None:
+    def record(self, flight: Flight, result: Result) -> None:
         self._store().calls.add(self.records.entry(flight, result))
 
     def _authorise(self, id_or_name: str, caller: Caller) -> Family[Served]:
@@ -130,10 +141,17 @@ class Pipeline:
             raise failure("forbidden", f"{caller.name} may not call {id_or_name!r}.")
         return family
 
+    def _check_nesting(self, family: Family[Served], parent: Parent) -> None:
+        if parent.depth > self.limits.call_depth:
+            raise failure("too_large", f"Calls are nested deeper than the limit of {self.limits.call_depth}.")
+        if EFFECTS.index(family.effect) > EFFECTS.index(parent.effect):
+            message = f"A tool whose effect is {parent.effect} may not call {family.id!r}, which is {family.effect}."
+            raise failure("forbidden", message)
+
     def _is_read(self, call: Call) -> bool:
         family = self._catalog.find(call.tool)
         return family is not None and family.effect == "read"
 
     def _overloaded(self) -> Failure:
-        message = f"The service is at its limit of {self._limits.calls_in_flight} calls in flight."
+        message = f"The service is at its limit of {self.limits.calls_in_flight} calls in flight."
         return failure("overloaded", message, retry_after=0.5)

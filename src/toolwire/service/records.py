@@ -55,8 +55,10 @@ class Records:
                 for one in result.corrections[:_MAX_CORRECTIONS]
             ]
             details["repairs"] = len(result.corrections)
-            if flight.logged_repaired:
-                details["repaired"] = Raw(flight.logged_repaired)
+        if flight.logged_repaired:
+            details["repaired"] = Raw(flight.logged_repaired)
+        if flight.request.parent is not None:
+            details["parent"] = flight.request.parent.request_id
         if result.replayed:
             details["replayed"] = True
         if flight.expired:

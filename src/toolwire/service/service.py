@@ -16,7 +16,7 @@ from toolwire.core.health import SourceHealth
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
 from toolwire.core.tool import Effect, Tool
-from toolwire.core.toolset import IDEMPOTENCY, VALIDATION, Listing
+from toolwire.core.toolset import CHAINS, IDEMPOTENCY, VALIDATION, Listing
 from toolwire.service.functions import function_tool
 from toolwire.service.keeper import Keeper
 from toolwire.service.pipeline import Pipeline
@@ -50,7 +50,7 @@ class Service:
         log_arguments: Whether the call log holds arguments, and the messages that may quote them.
     """
 
-    features = frozenset({VALIDATION, IDEMPOTENCY})
+    features = frozenset({VALIDATION, IDEMPOTENCY, CHAINS})
 
     def __init__(
         self,

@@ -116,6 +116,7 @@ def _invoke_item(call: Call) -> JsonObject:
         "requestId": call.request_id,
         "idempotencyKey": call.idempotency_key,
         "timeout": call.timeout,
+        "inputFrom": call.input_from,
     }
     return {name: value for name, value in item.items() if value is not None}
 

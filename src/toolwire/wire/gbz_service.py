@@ -25,6 +25,7 @@ class _Item(msgspec.Struct, rename="camel"):
     request_id: Identifier | None = None
     idempotency_key: Identifier | None = None
     timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    input_from: dict[str, str] | None = None
 
 
 class _Message(msgspec.Struct, rename="camel"):
@@ -107,6 +108,7 @@ def _invoke_request(message: _Message, body: bytes, nesting: int, *, enveloped: 
             item.timeout,
             item.idempotency_key or None,
             item.request_id,
+            item.input_from,
         )
         for item in message.tool_invoke_list or ()
     ]

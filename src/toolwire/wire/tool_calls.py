@@ -1,0 +1,55 @@
+"""A model's tool calls and their answers, whichever provider it speaks for."""
+
+import msgspec
+
+from toolwire.core.result import Result
+from toolwire.core.values import JsonObject, to_text
+
+MAX_ANSWER_CHARACTERS = 20_000
+
+
+class ToolCall(msgspec.Struct, frozen=True):
+    id: str
+    """The provider's own. It may be empty or repeat, so it is no idempotency key."""
+    name: str
+    arguments: str | JsonObject
+    """Raw text where the provider gives that. It may be empty, or not JSON."""
+
+
+class ToolAnswer(msgspec.Struct, frozen=True):
+    call: ToolCall
+    text: str
+    is_error: bool = False
+
+
+def answer_to(call: ToolCall, result: Result, max_characters: int = MAX_ANSWER_CHARACTERS) -> ToolAnswer:
+    """What the model is told: the data as JSON, or what it needs to mend the call."""
+    error = result.error
+    if error is None:
+        return ToolAnswer(call, _shortened(_with_content(result), max_characters))
+    told = {"code": int(result.code), "reason": error.reason, "message": error.error_msg}
+    told |= {"field": error.error_field} if error.error_field else {}
+    told |= {"retryable": error.retryable, "executed": error.executed}
+    return ToolAnswer(call, _shortened(to_text({"error": told}), max_characters), is_error=True)
+
+
+def _with_content(result: Result) -> str:
+    """Providers take a tool's answer as text, so a block that has none is named and not dropped."""
+    text = to_text(result.data)
+    parts = [text] if result.data or not result.content else []
+    for block in result.content:
+        inner = block["resource"] if isinstance(block.get("resource"), dict) else block
+        if not isinstance(inner.get("text"), str):
+            about = " ".join(str(inner[key]) for key in ("mimeType", "uri") if key in inner)
+            parts.append(f"[{block.get('type')} not shown: {about}]")
+        elif to_text(inner["text"])[1:-1] not in text:
+            parts.append(inner["text"])
+    return "\n".join(parts)
+
+
+def _shortened(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return (
+        f"{text[:limit]}\n[Shortened: these are the first {limit} of {len(text)} characters. Ask for less.]"
+    )
