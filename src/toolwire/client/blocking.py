@@ -66,6 +66,7 @@ class SyncSession:
         self._session.context = context
 
     list_tools = _blocking(Session.list_tools)
+    search = _blocking(Session.search)
     call = _blocking(Session.call)
     batch = _blocking(Session.batch)
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from toolwire.client.directory import Directory, Entry
 from toolwire.client.link import Link
+from toolwire.client.search.searcher import Searcher
 from toolwire.core.errors import Failure, failure, suggest
 from toolwire.core.feed import Feed
 from toolwire.core.tool import ToolInfo
@@ -24,6 +25,7 @@ class Services:
         self.links = [Link(name, toolset, session_id, self._changed) for name, toolset in toolsets.items()]
         self._directory: Directory | None = None
         self._feeds: list[Feed] = []
+        self._searcher = Searcher()
         self._first_lists = asyncio.create_task(self._wait_for_first_lists())
 
     @property
@@ -34,6 +36,7 @@ class Services:
 
     async def close(self) -> None:
         self._first_lists.cancel()
+        self._searcher.close()
         for feed in self._feeds:
             feed.close()
         await asyncio.gather(*(link.close() for link in self.links))
@@ -58,6 +61,15 @@ class Services:
             for source in link.missing:
                 logger.warning("The tools of source %r are missing from %s: it is down.", source, link.name)
         return [entry.shown for entry in self.directory.entries]
+
+    async def search(self, query: str, limit: int) -> list[ToolInfo]:
+        """Raises `Failure` as `tools` does."""
+        tools, searched = await self.tools(), self.directory
+        found = await self._searcher.search(tools, query, limit)
+        if self.directory is searched:
+            return found
+        current = {entry.shown.id: entry.shown for entry in self.directory.entries}
+        return [current[tool.id] for tool in found if tool.id in current]
 
     async def resolve(self, word: str) -> Entry:
         """The tool that an id or a name stands for. Raises `Failure`."""

@@ -12,7 +12,7 @@ from toolwire.client.services import Services
 from toolwire.core.batch import run_batch
 from toolwire.core.call import Call, Request
 from toolwire.core.chain import Chained
-from toolwire.core.errors import CallError, Failure, failure
+from toolwire.core.errors import CallError, ConfigError, Failure, failure
 from toolwire.core.result import Result
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import CHAINS
@@ -35,6 +35,17 @@ class Session:
         """The current tools of every service. Raises `CallError` if none of them can be listed."""
         try:
             return await self._services().tools()
+        except Failure as fault:
+            raise CallError(fault.result()) from None
+
+    async def search(self, query: str, limit: int = 10) -> list[ToolInfo]:
+        """The listed tools that best fit a request or a few words, best first. Raises as `list_tools` does."""
+        if not isinstance(query, str):
+            raise ConfigError(f"query must be a string, not {type(query).__name__}.")
+        if not isinstance(limit, int) or limit < 0:
+            raise ConfigError(f"limit must be a whole number of 0 or more, not {limit!r}.")
+        try:
+            return await self._services().search(query, limit)
         except Failure as fault:
             raise CallError(fault.result()) from None
 
