@@ -220,8 +220,9 @@ async def test_a_caller_sees_and_hears_only_its_own_tools_until_it_is_revoked():
     service = service_of(echo_tool(), echo_tool("secret", authority="admin"))
     key, other = key_for(service, "low"), key_for(service, "high", "admin")
     async with serving(service) as url:
-        assert (await http(f"{url}/mcp", message("ping"))).status == 401
+        await eventually(lambda: service.keeper.store().settings.keys)
         session = await handshake(url, key)
+        assert (await http(f"{url}/mcp", message("ping"))).status == 401
         assert (await http(f"{url}/mcp", message("ping"), key=other, headers=session)).status == 404
         assert [tool["name"] for tool in (await ask(url, "tools/list", key))["tools"]] == ["echo"]
         assert (await ask(url, "tools/call", key, name="secret"))["_meta"]["toolwire/error"]["code"] == 40003

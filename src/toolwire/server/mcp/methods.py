@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from importlib import metadata
 from typing import Any, TypeAlias
 
 from mcp.server import NotificationOptions, Server, ServerRequestContext
@@ -14,7 +15,6 @@ from mcp_types.methods import serialize_server_result
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from toolwire import __version__
 from toolwire.core.errors import Failure
 from toolwire.core.result import Result
 from toolwire.core.values import JsonObject, decode, shorten
@@ -35,7 +35,7 @@ class Methods:
     def __init__(self, service: Service) -> None:
         self.tools = Tools(service)
         self._service = service
-        server = self._server = Server[Any](service.name, version=__version__)
+        server = self._server = Server[Any](service.name, version=metadata.version("toolwire"))
         server.middleware.clear()  # the pipeline traces calls, whatever their entrance
         server.add_request_handler("tools/list", PaginatedRequestParams, self._list)
         server.add_request_handler("tools/call", CallToolRequestParams, self._call)
