@@ -216,11 +216,10 @@ async def test_changes_reach_the_client(mode):
         assert [tool.name for tool in (await client.list_tools()).tools] == ["echo"]
 
 
-async def test_a_caller_sees_and_hears_only_its_own_tools_until_it_is_revoked():
-    service = service_of(echo_tool(), echo_tool("secret", authority="admin"))
+async def test_a_caller_sees_and_hears_only_its_own_tools_until_it_is_revoked(store):
+    service = service_of(echo_tool(), echo_tool("secret", authority="admin"), store=store)
     key, other = key_for(service, "low"), key_for(service, "high", "admin")
     async with serving(service) as url:
-        await eventually(lambda: service.keeper.store().settings.keys)
         session = await handshake(url, key)
         assert (await http(f"{url}/mcp", message("ping"))).status == 401
         assert (await http(f"{url}/mcp", message("ping"), key=other, headers=session)).status == 404
