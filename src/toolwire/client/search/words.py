@@ -12,6 +12,8 @@ from toolwire.core.values import Json
 _UNSPACED = "\u3005\u3007\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U000323af"
 _RUN = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s\b)[a-z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)")
+# Words that begin alike count for something, since stemming keeps "convert" and "conversion" apart.
+_ROOT_LENGTH = 5
 
 _PROSE_KEYWORDS = ("title", "description", "enum", "const")
 _NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
@@ -47,9 +49,13 @@ def words(text: str) -> Iterator[str]:
             yield from unspaced
             yield from map(str.__add__, unspaced, unspaced[1:])
             continue
-        yield word.casefold()  # also whole, so that "github" finds "GitHub"
-        if not (word.isalpha() and word[1:].islower()) and len(parts := _HUMP.split(word)) > 1:
-            yield from map(str.casefold, parts)
+        parts = [word] if word.isalpha() and word[1:].islower() else _HUMP.split(word)
+        if len(parts) > 1:
+            yield word.casefold()  # also whole, so that "github" finds "GitHub"
+        for part in map(str.casefold, parts):
+            yield part
+            if len(part) >= _ROOT_LENGTH and part.isalpha():
+                yield f"{part[:_ROOT_LENGTH]}0"  # the digit keeps it from the stemmer, and from whole words
 
 
 def _texts(schema: Json) -> Iterator[str]:
