@@ -184,7 +184,8 @@ def test_blocking():
         assert [tool.name for tool in access.session("other").search("天气", limit=1)] == ["get_weather"]
 
 
-def test_an_access_left_open_exits_quietly():
-    source = "from toolwire import Service, SyncAccess; SyncAccess(Service()).search('x')"
-    done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, timeout=60)
+async def test_an_access_left_open_exits_quietly():
+    async with serving(catalog()) as url:
+        command = [sys.executable, "-c", f"import toolwire; toolwire.SyncAccess({url!r}).search('weather')"]
+        done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, "")
