@@ -1,0 +1,221 @@
+"""A tool's input schema as every provider takes it. It may admit more than the tool does, never less."""
+
+import re
+from collections.abc import Iterable
+
+from toolwire.core.errors import ConfigError
+from toolwire.core.values import Json, JsonObject, canonical, follow_pointer, to_text
+from toolwire.schema.normalise import normalise
+from toolwire.schema.shape import Graph, Variant, compile_schema
+from toolwire.schema.structure import escape, map_subschemas
+from toolwire.wire.names import legal_name
+from toolwire.wire.providers.keys import Keys, named_keys
+
+_ONE_SCHEMA = frozenset({"contains", "else", "if", "items", "not", "propertyNames", "then"})
+_SCHEMA_OR_FLAG = frozenset({"additionalProperties", "unevaluatedItems", "unevaluatedProperties"})
+_SCHEMA_LISTS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
+_VALUES = frozenset({"const", "default", "enum", "examples"})
+_AS_THEY_ARE = frozenset(
+    {"type", "title", "description", "deprecated", "readOnly", "writeOnly", "pattern", "uniqueItems"}
+    | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"}
+    | {"minItems", "maxItems", "minContains", "maxContains", "minProperties", "maxProperties"}
+    | {"contentEncoding", "contentMediaType"}
+)
+_STANDARD_FORMATS = frozenset(
+    {"date", "time", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "uri", "uuid"}
+)
+_FOR_MACHINES = re.compile(r"x-.*|\$.*|definitions|discriminator", re.DOTALL)
+_COMPOSING = ("$ref", "allOf", "anyOf", "oneOf")
+_REFUSED_AT_THE_ROOT = ("enum", "const", "not")
+
+
+def sound(schema: JsonObject) -> JsonObject:
+    """Normalised, and without invalid keywords: a foreign service may list any, and one fails a whole request."""
+
+    def mend(node: Json) -> Json:
+        if not isinstance(node, dict):
+            return node if isinstance(node, bool) else {}
+        outline = map_subschemas(node, lambda _: True)
+        faulty = [key for key in node if key != "$ref" and not _compiles({key: outline[key]})]
+        kept = map_subschemas({key: value for key, value in node.items() if key not in faulty}, mend)
+        return noted(kept, [note(key, node[key]) for key in faulty])
+
+    schema = normalise(schema)
+    mended: JsonObject = schema if _compiles(schema) else mend(schema)
+    return mended
+
+
+def _compiles(schema: JsonObject) -> bool:
+    try:
+        compile_schema(schema)
+    except ConfigError:
+        return False
+    return True
+
+
+def note(keyword: str, value: Json) -> str:
+    return f"{keyword}: {to_text(value)}"
+
+
+def noted(node: JsonObject, notes: Iterable[str]) -> JsonObject:
+    """What a provider cannot take as a keyword, the model can still read."""
+    if not (text := "; ".join(notes)):
+        return node
+    return node | {"description": f"{node.get('description', '')} ({text})".lstrip()}
+
+
+def any_of(choices: Iterable[JsonObject]) -> JsonObject:
+    distinct = list({canonical(choice): choice for choice in choices}.values())
+    return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
+
+
+def portable(graph: Graph, keys: Keys) -> JsonObject:
+    return _Writer(graph, keys).document()
+
+
+class _Writer:
+    """Whatever is referred to moves to `$defs`, so no reference depends on a key, an anchor or the root's form."""
+
+    def __init__(self, graph: Graph, keys: Keys) -> None:
+        self._graph = graph
+        self._keys = keys
+        self._names: dict[str, str] = {}
+        self._unwritten: list[str] = []
+
+    def document(self) -> JsonObject:
+        is_composed = any(keyword in self._graph.schema for keyword in _COMPOSING)
+        root = self._merged_root() if is_composed else self._schema("")
+        notes = [note(keyword, root.pop(keyword)) for keyword in _REFUSED_AT_THE_ROOT if keyword in root]
+        root = noted(root | {"type": "object", "properties": root.get("properties", {})}, notes)
+        # Writing one may find more.
+        definitions = {self._names[pointer]: self._schema(pointer) for pointer in self._unwritten}
+        return root | ({"$defs": definitions} if definitions else {})
+
+    def _merged_root(self) -> JsonObject:
+        """One object with the properties of all alternatives, which the description tells apart."""
+        variants = [variant for variant in self._objects() if variant.types & {"object"}]
+        if not variants:
+            return self._schema("", without=_COMPOSING)
+        root: JsonObject = {}
+        notes = []
+        for pointer in variants[0].pointers:
+            if all(pointer in variant.pointers for variant in variants):
+                part = self._schema(pointer, without=(*_COMPOSING, "properties", "required"))
+                notes += [note(key, part[key]) for key in part if root.get(key, part[key]) != part[key]]
+                root = part | root
+        names = dict.fromkeys(name for variant in variants for name in variant.properties)
+        root["properties"] = {
+            self._keys.alias(name): self._labelled(name, any_of(choices))
+            for name in names
+            if (choices := [self._member(one, name) for one in variants if _offers(one, name)])
+        }
+        required = [name for name in variants[0].required if all(name in one.required for one in variants)]
+        root["required"] = [self._keys.alias(name) for name in required]
+        for keyword in ("additionalProperties", "patternProperties"):
+            # Each alternative may admit keys of its own beyond those that it names.
+            if keyword not in root and any(variant.get(keyword) for variant in variants):
+                root["additionalProperties"] = True
+        if len(variants) > 1:
+            notes.append("send one of: " + " | ".join(dict.fromkeys(map(self._usage, variants))))
+        return noted(root, notes)
+
+    def _objects(self) -> list[Variant]:
+        try:
+            return self._graph.root.variants
+        except LookupError:  # a reference that leads nowhere
+            return []
+
+    def _member(self, variant: Variant, name: str) -> JsonObject:
+        parts = [self._schema(pointer) for pointer in variant.properties[name].pointers]
+        return parts[0] if len(parts) == 1 else {"allOf": parts}
+
+    def _usage(self, variant: Variant) -> str:
+        def entry(name: str) -> str:
+            choices = [one.choices for one in variant.member(name).variants]
+            tag = (
+                f"={to_text(choices[0][0])}"
+                if len(choices) == 1 and choices[0] and not choices[0][1:]
+                else ""
+            )
+            return f"{self._keys.alias(name)}{'' if name in variant.required else '?'}{tag}"
+
+        names = dict.fromkeys([*variant.properties, *variant.required])
+        return "{" + ", ".join(entry(name) for name in names if not variant.forbids(name)) + "}"
+
+    def _schema(self, pointer: str, without: tuple[str, ...] = ()) -> JsonObject:
+        source = follow_pointer(self._graph.schema, pointer)
+        if not isinstance(source, dict):
+            return {} if source else {"not": {}}
+        node: JsonObject = {}
+        notes = []
+        for keyword, value in source.items():
+            if keyword in without:
+                continue
+            if written := self._keyword(pointer, source, keyword):
+                node |= written
+            elif not _FOR_MACHINES.fullmatch(keyword):
+                notes.append(note(keyword, value))
+        types = node.get("type", ())
+        if "object" in types and "properties" not in without:
+            node.setdefault("properties", {})
+        if "array" in types:
+            node.setdefault("items", {})
+        return noted(node, notes)
+
+    def _keyword(self, pointer: str, source: JsonObject, keyword: str) -> JsonObject:
+        """Empty for a keyword that is not passed on."""
+        value, at, alias = source[keyword], f"{pointer}/{keyword}", self._keys.alias
+        if keyword == "$ref":
+            return self._reference(pointer)
+        if keyword == "items" and value is False:
+            positions = len(source.get("prefixItems", ()))
+            return {"items": {}, "maxItems": min(positions, source.get("maxItems", positions))}
+        if keyword == "propertyNames" and any(key in self._keys.aliases for key in named_keys(source)):
+            return {}
+        if keyword in _ONE_SCHEMA or (keyword in _SCHEMA_OR_FLAG and isinstance(value, dict)):
+            value = self._schema(at)
+        elif keyword in _SCHEMA_LISTS:
+            value = [self._schema(f"{at}/{index}") for index in range(len(value))]
+        elif keyword == "properties":
+            names = [name for name in value if value[name] is not False]
+            value = {
+                alias(name): self._labelled(name, self._schema(f"{at}/{escape(name)}")) for name in names
+            }
+        elif keyword == "dependentSchemas":
+            value = {alias(name): self._schema(f"{at}/{escape(name)}") for name in value}
+        elif keyword == "patternProperties":
+            value = {pattern: self._schema(f"{at}/{escape(pattern)}") for pattern in value}
+        elif keyword == "dependentRequired":
+            value = {alias(name): list(map(alias, needed)) for name, needed in value.items()}
+        elif keyword == "required":
+            value = list(map(alias, value))
+        elif keyword in _VALUES:
+            value = self._keys.in_value(value)
+        elif keyword not in _AS_THEY_ARE | _SCHEMA_OR_FLAG and (
+            keyword != "format" or value not in _STANDARD_FORMATS
+        ):
+            return {}
+        return {keyword: value}
+
+    def _labelled(self, name: str, node: JsonObject) -> JsonObject:
+        """An alias means nothing, so the description begins with the key that it stands for."""
+        if name not in self._keys.aliases:
+            return node
+        return node | {"description": f"{name}: {node['description']}" if node.get("description") else name}
+
+    def _reference(self, pointer: str) -> JsonObject:
+        target = self._graph.target(pointer)
+        try:
+            if target is None or not isinstance(follow_pointer(self._graph.schema, target), dict | bool):
+                return {}
+        except LookupError:
+            return {}
+        if target not in self._names:
+            name = legal_name(target.rpartition("/")[2] or "root")
+            self._names[target] = legal_name(f"{name}.{target}") if name in self._names.values() else name
+            self._unwritten.append(target)
+        return {"$ref": f"#/$defs/{self._names[target]}"}
+
+
+def _offers(variant: Variant, name: str) -> bool:
+    return name in variant.properties and not variant.forbids(name)
