@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import toolwire
-from toolwire.cli import call, calls, check, demo, diff, keys, lint, list_tools, serve, watch
+from toolwire.cli import call, calls, chat, check, demo, diff, export, keys, lint, list_tools, serve, watch
 from toolwire.cli.output import say
 from toolwire.core.errors import CallError, ConfigError
 
@@ -18,7 +18,9 @@ app.command("call")(call.call)
 app.command("watch")(watch.watch)
 app.command("lint")(lint.lint)
 app.command("diff")(diff.diff)
+app.command("export")(export.export)
 app.command("check")(check.check)
+app.command("chat")(chat.chat)
 app.add_typer(keys.app, name="keys")
 app.add_typer(calls.app, name="calls")
 

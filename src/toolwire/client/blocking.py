@@ -69,6 +69,8 @@ class SyncSession:
     search = _blocking(Session.search)
     call = _blocking(Session.call)
     batch = _blocking(Session.batch)
+    export = _blocking(Session.export)
+    run_tool_calls = _blocking(Session.run_tool_calls)
 
 
 class SyncAccess(SyncSession):

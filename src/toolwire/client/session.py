@@ -8,6 +8,7 @@ import msgspec
 
 from toolwire.client.delivery import Policy, deliver
 from toolwire.client.directory import Entry
+from toolwire.client.exports import Exporter
 from toolwire.client.services import Services
 from toolwire.core.batch import run_batch
 from toolwire.core.call import Call, Request
@@ -17,6 +18,7 @@ from toolwire.core.result import Result
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import CHAINS
 from toolwire.core.values import JsonObject
+from toolwire.wire.providers import Format
 
 
 class Session:
@@ -30,6 +32,7 @@ class Session:
         """Sent with each call, for parameters marked `x-from-context`. It may be changed between calls."""
         self._services = services
         self._policy = policy
+        self._exporter = Exporter()
 
     async def list_tools(self) -> list[ToolInfo]:
         """The current tools of every service. Raises `CallError` if none of them can be listed."""
@@ -79,6 +82,16 @@ class Session:
         if entries and is_one_service and (not is_chained or CHAINS in entries[0].link.features):
             return await deliver(request, entries, self._policy)
         return await _across_services(request, found, self._policy)
+
+    async def export(
+        self, format: Format, *, strict: bool = False, tools: Iterable[ToolInfo] | None = None
+    ) -> list[JsonObject]:
+        """The `tools` of a request to a model provider: all that are listed, or those given."""
+        return await self._exporter.export(self, format, strict, tools)
+
+    async def run_tool_calls(self, reply: object) -> list[JsonObject]:
+        """Run the calls in a model's reply as one batch. Gives the messages to append, in its provider's format."""
+        return await self._exporter.run_tool_calls(self, reply)
 
     async def _resolve(self, call: Call) -> Entry | Failure:
         if call.timeout is not None and not call.timeout > 0:

@@ -64,7 +64,7 @@ class Parameters:
             items = list({shape for variant in variants for shape in variant.items})
             return [self._original(item, items) for item in value]
         is_misplaced = (
-            isinstance(value, str) and variants and not any("string" in one.types for one in variants)
+            isinstance(value, str) and shapes and not any("string" in one.types for one in variants)
         )
         if is_misplaced and any(alias in value for alias in self.keys.originals):
             with suppress(Unreadable):

@@ -1,0 +1,127 @@
+"""The tool calls in a model's reply, and the messages that answer them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from toolwire.core.errors import ConfigError
+from toolwire.core.values import JsonObject, decode
+from toolwire.wire.providers.definitions import Format
+from toolwire.wire.tool_calls import ToolAnswer, ToolCall
+
+_BY_LENGTH = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "MAX_TOKENS")
+_BY_OTHER_CAUSES = (
+    *("incomplete", "in_progress", "failed", "cancelled", "content_filter", "refusal"),
+    *("insufficient_system_resource", "sensitive", "network_error"),
+    *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MALFORMED_FUNCTION_CALL"),
+)
+
+
+class Requested(NamedTuple):
+    format: Format
+    calls: list[ToolCall]
+    cut_off: str = ""
+    """What ended the reply early, if anything did. Its calls may then lack arguments, or be only some."""
+
+
+_NOTHING = Requested("openai", [])
+
+
+def read_reply(reply: object) -> Requested:
+    """Takes SDK objects and plain JSON alike, whole or in part, and tells the provider by the shape."""
+    if isinstance(reply, list | tuple):
+        return _read_items(reply)
+    if (choices := _field(reply, "choices", "candidates")) is not None:
+        return read_reply(choices[0] if isinstance(choices, list) and choices else choices)
+    inner = _field(reply, "message", "tool_calls", "output", "parts", "content")
+    ending = _field(reply, "finish_reason", "finishReason", "stop_reason", "status")
+    if _field(reply, "delta") is not None:
+        raise ConfigError("This is one chunk of a stream. Pass the whole reply, once it has arrived.")
+    if inner is not None and not isinstance(inner, str):
+        return _ended(read_reply(inner), _field(_field(reply, "incomplete_details"), "reason"), ending)
+    if (
+        _field(reply, "role", "finish_reason", "finishReason", "prompt_feedback", "promptFeedback")
+        is not None
+    ):
+        return _NOTHING
+    raise ConfigError(
+        f"This {type(reply).__name__} is no reply of a model. Pass a chat completion, a Responses response, "
+        "an Anthropic message or a Gemini response, or the message or list of parts inside one."
+    )
+
+
+def _read_items(items: Sequence[object]) -> Requested:
+    found = [(item, *call) for item in items if (call := _read_item(item))]
+    if not found and any(_field(item, "tool_calls", "parts", "message", "choices") for item in items):
+        raise ConfigError("This is a list of messages. Pass the one reply whose calls are to run.")
+    if not found:
+        return _NOTHING
+    requested = Requested(found[0][1], [call for _, _, call in found])
+    return _ended(requested, *(_field(item, "status") for item, _, _ in found))
+
+
+def _read_item(item: object) -> tuple[Format, ToolCall] | None:
+    """`None` for text, reasoning and the provider's built-in tools."""
+    if (function := _field(item, "function")) is not None:
+        return "openai", _call(_field(item, "id"), function, "arguments")
+    if (function := _field(item, "function_call", "functionCall")) is not None:
+        return "gemini", _call(_field(function, "id"), function, "args")
+    if _field(item, "type") == "function_call":
+        return "openai-responses", _call(_field(item, "call_id"), item, "arguments")
+    if _field(item, "type") == "tool_use":
+        return "anthropic", _call(_field(item, "id"), item, "input")
+    return None
+
+
+def _call(id: object, function: object, arguments_field: str) -> ToolCall:
+    arguments = _field(function, arguments_field)
+    is_blank = arguments is None or (isinstance(arguments, str) and not arguments.strip())
+    return ToolCall(str(id or ""), str(_field(function, "name") or ""), {} if is_blank else arguments)
+
+
+def _ended(requested: Requested, *endings: object) -> Requested:
+    if any(ending in _BY_LENGTH for ending in endings):
+        return requested._replace(cut_off="its length limit")
+    if cause := next((cause for cause in _BY_OTHER_CAUSES if cause in endings), None):
+        return requested._replace(cut_off=f"the provider ({cause})")
+    return requested
+
+
+def _field(holder: object, *names: str) -> Any:
+    """The first that is set, as a key or as an attribute."""
+    values = (
+        holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None) for name in names
+    )
+    return next((value for value in values if value is not None), None)
+
+
+def write_answers(format: Format, answers: Sequence[ToolAnswer]) -> list[JsonObject]:
+    """The messages to append after the reply. Ids go back as they came, also if empty or repeated."""
+    if not answers:
+        return []
+    match format:
+        case "openai":
+            return [{"role": "tool", "tool_call_id": one.call.id, "content": one.text} for one in answers]
+        case "openai-responses":
+            return [
+                {"type": "function_call_output", "call_id": one.call.id, "output": one.text}
+                for one in answers
+            ]
+        case "anthropic":
+            return [{"role": "user", "content": [_tool_result(one) for one in answers]}]
+        case "gemini":
+            return [{"role": "user", "parts": [_function_response(one) for one in answers]}]
+
+
+def _tool_result(answer: ToolAnswer) -> JsonObject:
+    block = {"type": "tool_result", "tool_use_id": answer.call.id, "content": answer.text}
+    return {**block, "is_error": True} if answer.is_error else block
+
+
+def _function_response(answer: ToolAnswer) -> JsonObject:
+    try:
+        told = decode(answer.text)
+        response = told if answer.is_error else {"output": told}
+    except ValueError:  # shortened, or with text beside the data
+        response = {"error" if answer.is_error else "output": answer.text}
+    id = {"id": answer.call.id} if answer.call.id else {}
+    return {"functionResponse": {**id, "name": answer.call.name, "response": response}}
