@@ -33,7 +33,7 @@ def read_block(body: str, schemas: Mapping[str, JsonObject], *, closed: bool) ->
             if end < len(body) or not closed:
                 raise ValueError("a tag is not closed")
             return [ToolCall("", name[1], arguments)]
-        value, _ = read_leniently(body, Limits().max_depth, prose_may_follow=True)
+        value, _ = read_leniently(body, Limits().nesting, prose_may_follow=True)
         return [_json_call(item) for item in (value if isinstance(value, list) else [value])]
     except ValueError as error:
         return [ToolCall("", UNREADABLE, {"text": body, "problem": str(error)})]
@@ -95,7 +95,7 @@ def _typed(text: str, types: set[str]) -> Json:
     if "string" in types:
         return None if "null" in types and text in ("null", "None") else text
     try:
-        return read_leniently(text, Limits().max_depth, prose_may_follow=False)[0]
+        return read_leniently(text, Limits().nesting, prose_may_follow=False)[0]
     except ValueError:
         return text
 

@@ -76,7 +76,7 @@ def as_object(arguments: str | JsonObject) -> JsonObject:
         return arguments
     value: Json
     try:
-        value, _ = read_leniently(arguments.strip() or "{}", Limits().max_depth, prose_may_follow=True)
+        value, _ = read_leniently(arguments.strip() or "{}", Limits().nesting, prose_may_follow=True)
     except ValueError:
         value = None
     return value if isinstance(value, dict) else {"invalid_json": arguments}
