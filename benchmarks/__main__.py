@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable
 
-from benchmarks import bfcl_calls, calls, search, updates
+from benchmarks import bfcl_calls, bfcl_exports, calls, search, updates
 from benchmarks.harness import BenchmarkError, Options
 from benchmarks.report import print_environment
 
@@ -12,6 +12,7 @@ MEASURES: dict[str, Callable[[Options], None]] = {
     "calls": calls.run,
     "updates": updates.run,
     "bfcl": bfcl_calls.run,
+    "exports": bfcl_exports.run,
     "search": search.run,
 }
 

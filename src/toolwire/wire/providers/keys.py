@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from toolwire.core.values import Json, JsonObject
-from toolwire.schema.structure import walk
+from toolwire.schema.shape import Graph
 from toolwire.wire.names import legal_name
+from toolwire.wire.providers.sound import reachable
 
 _LEGAL_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
@@ -14,8 +15,8 @@ _QUOTED = r'"(?:[^"\\]|\\.)*"'
 class Keys:
     """One tool's keys. A key has the same alias wherever it stands, so every branch of a union agrees."""
 
-    def __init__(self, schema: JsonObject) -> None:
-        declared = {key for _, node in walk(schema) for key in named_keys(node)}
+    def __init__(self, graph: Graph) -> None:
+        declared = {key for node in reachable(graph) for key in named_keys(node)}
         self.aliases: dict[str, str] = {}
         self.originals: dict[str, str] = {}
         for key in sorted(key for key in declared if not _LEGAL_KEY.fullmatch(key)):
@@ -26,6 +27,9 @@ class Keys:
 
     def alias(self, key: str) -> str:
         return self.aliases.get(key, key)
+
+    def original(self, key: str) -> str:
+        return self.originals.get(key, key)
 
     def in_value(self, value: Json) -> Json:
         if isinstance(value, dict):

@@ -3,14 +3,16 @@
 from contextlib import suppress
 from functools import cached_property
 
+from toolwire.core.errors import ConfigError
 from toolwire.core.limits import Limits
 from toolwire.core.tool import Tool, ToolInfo
-from toolwire.core.values import Json, JsonObject, check_depth, to_text
+from toolwire.core.values import Json, JsonObject, TooLarge, check_depth, to_text
 from toolwire.schema import budget
 from toolwire.schema.repair.text import Unreadable, read_leniently
-from toolwire.schema.shape import Graph, Shape, Variant, type_of
+from toolwire.schema.shape import Shape, Variant, type_of
 from toolwire.wire.providers.keys import Keys
-from toolwire.wire.providers.portable import portable, sound
+from toolwire.wire.providers.portable import portable
+from toolwire.wire.providers.sound import sound
 from toolwire.wire.providers.strict import strict_schema
 
 _MAX_DEPTH = Limits().nesting
@@ -19,8 +21,8 @@ _MAX_DEPTH = Limits().nesting
 class Parameters:
     def __init__(self, tool: ToolInfo) -> None:
         self.tool = tool
-        self._graph = Graph(sound(tool.input_schema))
-        self.keys = Keys(self._graph.schema)
+        self._graph = sound(tool.input_schema)
+        self.keys = Keys(self._graph)
 
     @cached_property
     def schema(self) -> JsonObject:
@@ -43,7 +45,7 @@ class Parameters:
                 check_depth((value,), _MAX_DEPTH)
                 restored = self._original(value, [self._graph.root]) if self.keys.aliases else value
                 restored = _Padding().remove(restored, self._graph.root) if may_pad else restored
-        except (ValueError, LookupError, budget.Exhausted):  # unreadable or too deep; a broken reference
+        except (Unreadable, TooLarge, ConfigError, budget.Exhausted):
             return sent
         if restored == value:
             return sent
@@ -55,7 +57,7 @@ class Parameters:
         if isinstance(value, dict):
             restored = {}
             for sent, member in value.items():
-                key = self.keys.originals.get(sent, sent)
+                key = self.keys.original(sent)
                 if key != sent and key in value and value[key] != member:
                     key = sent  # given twice: neither value is dropped
                 restored[key] = self._original(member, list({one.member(key) for one in variants}))

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterable
 
-from toolwire.core.errors import ConfigError
-from toolwire.core.values import Json, JsonObject, canonical, follow_pointer, to_text
-from toolwire.schema.normalise import normalise
-from toolwire.schema.shape import Graph, Variant, compile_schema
-from toolwire.schema.structure import escape, map_subschemas
+from toolwire.core.values import JsonObject, canonical, follow_pointer, to_text
+from toolwire.schema.shape import Graph, Variant
+from toolwire.schema.structure import escape
 from toolwire.wire.names import legal_name
 from toolwire.wire.providers.keys import Keys, named_keys
+from toolwire.wire.providers.notes import note, noted
 
 _ONE_SCHEMA = frozenset({"contains", "else", "if", "items", "not", "propertyNames", "then"})
 _SCHEMA_OR_FLAG = frozenset({"additionalProperties", "unevaluatedItems", "unevaluatedProperties"})
@@ -24,44 +23,10 @@ _AS_THEY_ARE = frozenset(
 _STANDARD_FORMATS = frozenset(
     {"date", "time", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "uri", "uuid"}
 )
-_FOR_MACHINES = re.compile(r"x-.*|\$.*|definitions|discriminator", re.DOTALL)
+_FOR_MACHINES = re.compile(r"x-.*|\$.*|components|definitions|discriminator", re.DOTALL)
 _COMPOSING = ("$ref", "allOf", "anyOf", "oneOf")
+_PARTNER = {"then": "if", "else": "if"}
 _REFUSED_AT_THE_ROOT = ("enum", "const", "not")
-
-
-def sound(schema: JsonObject) -> JsonObject:
-    """Normalised, and without invalid keywords: a foreign service may list any, and one fails a whole request."""
-
-    def mend(node: Json) -> Json:
-        if not isinstance(node, dict):
-            return node if isinstance(node, bool) else {}
-        outline = map_subschemas(node, lambda _: True)
-        faulty = [key for key in node if key != "$ref" and not _compiles({key: outline[key]})]
-        kept = map_subschemas({key: value for key, value in node.items() if key not in faulty}, mend)
-        return noted(kept, [note(key, node[key]) for key in faulty])
-
-    schema = normalise(schema)
-    mended: JsonObject = schema if _compiles(schema) else mend(schema)
-    return mended
-
-
-def _compiles(schema: JsonObject) -> bool:
-    try:
-        compile_schema(schema)
-    except ConfigError:
-        return False
-    return True
-
-
-def note(keyword: str, value: Json) -> str:
-    return f"{keyword}: {to_text(value)}"
-
-
-def noted(node: JsonObject, notes: Iterable[str]) -> JsonObject:
-    """What a provider cannot take as a keyword, the model can still read."""
-    if not (text := "; ".join(notes)):
-        return node
-    return node | {"description": f"{node.get('description', '')} ({text})".lstrip()}
 
 
 def any_of(choices: Iterable[JsonObject]) -> JsonObject:
@@ -93,7 +58,7 @@ class _Writer:
 
     def _merged_root(self) -> JsonObject:
         """One object with the properties of all alternatives, which the description tells apart."""
-        variants = [variant for variant in self._objects() if variant.types & {"object"}]
+        variants = [variant for variant in self._graph.root.variants if "object" in variant.types]
         if not variants:
             return self._schema("", without=_COMPOSING)
         root: JsonObject = {}
@@ -101,8 +66,9 @@ class _Writer:
         for pointer in variants[0].pointers:
             if all(pointer in variant.pointers for variant in variants):
                 part = self._schema(pointer, without=(*_COMPOSING, "properties", "required"))
-                notes += [note(key, part[key]) for key in part if root.get(key, part[key]) != part[key]]
-                root = part | root
+                clashes = [key for key in part if root.get(_PARTNER.get(key, key), part[key]) != part[key]]
+                notes += [note(key, part.pop(key)) for key in clashes]
+                root |= part
         names = dict.fromkeys(name for variant in variants for name in variant.properties)
         root["properties"] = {
             self._keys.alias(name): self._labelled(name, any_of(choices))
@@ -118,12 +84,6 @@ class _Writer:
         if len(variants) > 1:
             notes.append("send one of: " + " | ".join(dict.fromkeys(map(self._usage, variants))))
         return noted(root, notes)
-
-    def _objects(self) -> list[Variant]:
-        try:
-            return self._graph.root.variants
-        except LookupError:  # a reference that leads nowhere
-            return []
 
     def _member(self, variant: Variant, name: str) -> JsonObject:
         parts = [self._schema(pointer) for pointer in variant.properties[name].pointers]
@@ -176,6 +136,8 @@ class _Writer:
             value = self._schema(at)
         elif keyword in _SCHEMA_LISTS:
             value = [self._schema(f"{at}/{index}") for index in range(len(value))]
+            if keyword == "oneOf" and "anyOf" not in source:
+                keyword = "anyOf"  # a format that is not passed on may be all that told the branches apart
         elif keyword == "properties":
             names = [name for name in value if value[name] is not False]
             value = {
@@ -205,10 +167,7 @@ class _Writer:
 
     def _reference(self, pointer: str) -> JsonObject:
         target = self._graph.target(pointer)
-        try:
-            if target is None or not isinstance(follow_pointer(self._graph.schema, target), dict | bool):
-                return {}
-        except LookupError:
+        if target is None:
             return {}
         if target not in self._names:
             name = legal_name(target.rpartition("/")[2] or "root")

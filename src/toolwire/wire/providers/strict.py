@@ -5,7 +5,8 @@ import re
 from toolwire.core.values import Json, JsonObject
 from toolwire.schema.shape import ALL_TYPES, Graph, Shape, Variant, type_of
 from toolwire.schema.structure import walk
-from toolwire.wire.providers.portable import any_of, note, noted
+from toolwire.wire.providers.notes import note, noted
+from toolwire.wire.providers.portable import any_of
 
 _MAX_DEPTH = 10
 _MAX_PROPERTIES = 5000
@@ -38,10 +39,8 @@ class _Inexpressible(Exception):
 def strict_schema(schema: JsonObject) -> JsonObject | None:
     """`None` where strict mode would lose valid calls, or the schema is past its limits."""
     writer = _Writer()
+    variant = Variant(Graph(schema), ("",))  # a portable root has no alternatives
     try:
-        [variant] = Graph(schema).root.variants or [None]
-        if variant is None:
-            return None
         root = _described(writer.typed(variant, "object", 0), variant, variant.pointers)
     except (_Inexpressible, RecursionError):
         return None

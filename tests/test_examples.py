@@ -1,0 +1,65 @@
+"""The examples, as processes, between a scripted model and a served calendar."""
+
+import asyncio
+import json
+import os
+import sqlite3
+import sys
+from contextlib import closing
+from importlib.util import find_spec
+
+import pytest
+from aiohttp import web
+
+from tests.support import ROOT, key_for, mock, require, serving
+from toolwire.examples.calendar import create_service
+
+ATTEMPTS = [
+    {"date": "tomorrow", "event": "参加会议"},
+    {"date": "2025/11/20", "time": "10:00", "event": "参加会议"},
+]
+
+
+@pytest.mark.parametrize(
+    ("example", "package"), [("openai_loop", "openai"), ("pydantic_ai_mcp", "pydantic_ai")]
+)
+async def test_a_request_ends_as_an_event_after_the_model_mends_its_call(example, package, tmp_path):
+    require(find_spec(package), package)
+    requests = []
+
+    async def model(request):
+        step = len(requests)
+        requests.append(await request.json())
+        message = {"role": "assistant", "content": "已添加"}
+        if step < len(ATTEMPTS):
+            function = {"name": "add_schedule", "arguments": json.dumps(ATTEMPTS[step])}
+            call = {"id": f"call_{step}", "type": "function", "function": function}
+            message |= {"content": None, "tool_calls": [call]}
+        choice = {
+            "index": 0,
+            "message": message,
+            "finish_reason": "stop" if message["content"] else "tool_calls",
+        }
+        return web.json_response(
+            {"id": "1", "object": "chat.completion", "created": 1, "model": "scripted", "choices": [choice]}
+        )
+
+    service = create_service(tmp_path / "calendar.db")
+    async with serving(service) as url, mock(model) as model_url:
+        settings = {"OPENAI_BASE_URL": model_url, "OPENAI_API_KEY": "none", "PYTHONUTF8": "1"}
+        settings |= {"TOOLWIRE_KEY": key_for(service, "example"), "FASTMCP_CHECK_FOR_UPDATES": "off"}
+        command = [sys.executable, ROOT / "examples" / f"{example}.py", url, "scripted", "添加日程"]
+        pipe = asyncio.subprocess.PIPE
+        process = await asyncio.create_subprocess_exec(
+            *command, env=os.environ | settings, stdout=pipe, stderr=pipe
+        )
+        output, errors = await process.communicate()
+
+    assert (process.returncode, output.decode().strip()) == (0, "已添加"), errors.decode()
+    assert {tool["function"]["name"] for tool in requests[0]["tools"]} == {"add_schedule", "check_schedule"}
+    refusal, success = (request["messages"][-1] for request in requests[1:])
+    assert (refusal["tool_call_id"], success["tool_call_id"]) == ("call_0", "call_1")
+    assert "YYYY-MM-DD" in refusal["content"]
+    assert "success" in success["content"]
+    with closing(sqlite3.connect(tmp_path / "calendar.db")) as database:
+        assert database.execute("SELECT * FROM events").fetchall() == [("2025-11-20", "10:00", "参加会议")]
