@@ -78,13 +78,13 @@ def joined(items, kind):
 @pytest.mark.parametrize("streaming", [True, False])
 async def test_a_reply_arrives_and_goes_back(kind, streaming, tools):
     script = [
-        calls(("add", {"a": "周会"}), ("now", {}), text="Let me see.", thinking="Two calls."),
+        calls(("add", '{"a":"周会"}'), ("now", {}), text="Let me see.", thinking="Two calls."),
         says("Done."),
     ]
     async with talking(kind, script, streaming=streaming) as (model, server):
         *pieces, turn = await ask(model, tools)
         assert (joined(pieces, Text), joined(pieces, Thinking)) == ("Let me see.", "Two calls.")
-        assert [(c.name, c.arguments) for c in turn.calls] == [("add", '{"a": "周会"}'), ("now", "{}")]
+        assert [(c.name, c.arguments) for c in turn.calls] == [("add", '{"a":"周会"}'), ("now", "{}")]
         await model.close()
         assert (await ask(model, tools, Prompt("Hi"), *answered(turn)))[-1].text == "Done."
     assert not server.broken_rules

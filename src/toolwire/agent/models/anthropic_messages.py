@@ -1,6 +1,6 @@
 """A conversation as Anthropic's messages, and its stream of events as a turn."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -35,7 +35,7 @@ def messages_of(conversation: Iterable[Prompt | Step]) -> list[JsonObject]:
 
 def _blocks(step: Step) -> list[JsonObject]:
     """The turn's own blocks keep their order, since a signature covers what came before it."""
-    uses = (
+    uses: Iterator[JsonObject] = (
         {"type": "tool_use", "id": each.id, "name": each.name, "input": each.arguments}
         for each in step.exchanges
     )

@@ -106,6 +106,7 @@ def _message(body: Json) -> str:
 
 def _quoted(text: str, endpoint: Endpoint) -> str:
     """One short line without the key, and without control characters for a terminal to obey."""
-    if endpoint.key:
-        text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(endpoint.key)}(?![A-Za-z0-9])", "[key]", text)
+    if key := re.escape(endpoint.key):
+        # A placeholder such as "x" is also a part of ordinary words.
+        text = re.sub(key if len(endpoint.key) >= 6 else rf"(?<!\w){key}(?!\w)", "[key]", text)
     return shorten("".join(filter(str.isprintable, " ".join(text.split()))), 240)
