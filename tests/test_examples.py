@@ -45,9 +45,10 @@ async def test_a_request_ends_as_an_event_after_the_model_mends_its_call(example
         )
 
     service = create_service(tmp_path / "calendar.db")
+    key = key_for(service, "example")
     async with serving(service) as url, mock(model) as model_url:
         settings = {"OPENAI_BASE_URL": model_url, "OPENAI_API_KEY": "none", "PYTHONUTF8": "1"}
-        settings |= {"TOOLWIRE_KEY": key_for(service, "example"), "FASTMCP_CHECK_FOR_UPDATES": "off"}
+        settings |= {"TOOLWIRE_KEY": key, "FASTMCP_CHECK_FOR_UPDATES": "off"}
         command = [sys.executable, ROOT / "examples" / f"{example}.py", url, "scripted", "添加日程"]
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(

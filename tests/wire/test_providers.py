@@ -112,6 +112,11 @@ CASES = {
         {"a": {"键": {CITY: "a"}}},
         None,
     ),
+    "keys that only a merged part admits": (
+        {"allOf": [record(a=TEXT) | {"unevaluatedProperties": True}], "unevaluatedProperties": False},
+        *[{"b": 1}] * 2,
+        None,
+    ),
     "a conditional property": (
         record(a=TEXT) | {"if": {"required": ["a"]}, "then": record(["天数"], 天数=WHOLE)},
         {"a": "a", "天数": 1},

@@ -130,6 +130,8 @@ class _Writer:
         if keyword == "items" and value is False:
             positions = len(source.get("prefixItems", ()))
             return {"items": {}, "maxItems": min(positions, source.get("maxItems", positions))}
+        if keyword.startswith("unevaluated") and value is False:
+            return {}  # it would refuse whatever only a keyword that is not passed on had evaluated
         if keyword == "propertyNames" and any(key in self._keys.aliases for key in named_keys(source)):
             return {}
         if keyword in _ONE_SCHEMA or (keyword in _SCHEMA_OR_FLAG and isinstance(value, dict)):
