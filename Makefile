@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench node pins
+.PHONY: demo test lint bench local-model node pins
 
 demo: .venv-demo/.ready
 	.venv-demo/bin/toolwire demo
@@ -17,6 +17,10 @@ lint: .venv/.ready
 
 bench: .venv/.ready
 	$(BIN)/python -m benchmarks $(MEASURES)
+
+# Downloads PyTorch and a model of 3.4 GB.
+local-model: .venv/.ready .venv-model/.ready
+	$(BIN)/python -m benchmarks.local_model .venv-model/bin/transformers
 
 # Real MCP servers for the tests. Without them, those tests are skipped.
 node:
@@ -35,4 +39,10 @@ pins:
 .venv/.ready: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -r requirements-dev.txt -e .
+	touch $@
+
+.venv-model/.ready:
+	$(PYTHON) -m venv .venv-model
+	.venv-model/bin/pip install -q torch==2.13.0
+	.venv-model/bin/pip install -q 'transformers[serving]' pillow requests
 	touch $@

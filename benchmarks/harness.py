@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 REPOSITORY_ROOT = Path(__file__).resolve().parent.parent
+PYTHON_M = (sys.executable, "-m")
 HOST = "127.0.0.1"
 START_TIMEOUT_SECONDS = 60
 STOP_TIMEOUT_SECONDS = 10
@@ -53,7 +54,7 @@ def serve_toolwire(module: str) -> Iterator[tuple[Server, str]]:
         store = f"--store={Path(folder) / 'toolwire.db'}"
         key = _toolwire("keys", "create", "bench", store).stdout.strip()
         command = ["toolwire", "serve", f"benchmarks/servers/{module}.py", store]
-        with _serve("Toolwire", command, ready_path="/healthz") as server:
+        with serve_command("Toolwire", [*PYTHON_M, *command], ready_path="/healthz") as server:
             yield server, key
         # A log that is empty, or that warns of dropped records, would make calls look cheaper than they are.
         log = _toolwire("calls", "--limit=1", store)
@@ -78,22 +79,24 @@ def serve_asgi(
         "--no-server-header",
         "--no-date-header",
     ]
-    return _serve(name, command, environment=environment)
+    return serve_command(name, [*PYTHON_M, *command], environment=environment)
 
 
 @contextmanager
-def _serve(
+def serve_command(
     name: str,
-    module_command: Sequence[str],
+    command: Sequence[str],
     *,
     ready_path: str | None = None,
     environment: Mapping[str, str] | None = None,
+    start_seconds: float = START_TIMEOUT_SECONDS,
 ) -> Iterator[Server]:
+    """Run a server that takes `--port`."""
     port = _free_port()
     # A file, since a pipe that nobody reads would fill up and stall the server.
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
-            [sys.executable, "-m", *module_command, "--port", str(port)],
+            [*command, "--port", str(port)],
             cwd=REPOSITORY_ROOT,
             env={**os.environ, **(environment or {})},
             stdin=subprocess.DEVNULL,
@@ -101,7 +104,7 @@ def _serve(
             stderr=log,
         )
         try:
-            deadline = time.monotonic() + START_TIMEOUT_SECONDS
+            deadline = time.monotonic() + start_seconds
             while not _is_ready(port, ready_path):
                 if process.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
@@ -114,7 +117,7 @@ def _serve(
 
 
 def _toolwire(*arguments: str) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run([sys.executable, "-m", "toolwire", *arguments], capture_output=True, text=True)
+    done = subprocess.run([*PYTHON_M, "toolwire", *arguments], capture_output=True, text=True)
     if done.returncode:
         raise BenchmarkError(f"toolwire {arguments[0]} failed:\n{done.stderr.strip()}")
     return done

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from toolwire.agent.agent import Agent as Agent
     from toolwire.client.access import Access as Access
     from toolwire.client.blocking import SyncAccess as SyncAccess
     from toolwire.client.remote import Remote as Remote
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Access": "client.access",
+    "Agent": "agent.agent",
     "Call": "core.call",
     "CallError": "core.errors",
     "Caller": "core.caller",

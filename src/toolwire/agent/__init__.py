@@ -1,1 +1,18 @@
-"""The model loop, and the models that it can drive."""
+"""The model loop, its events, and the models that it can drive."""
+
+from toolwire.agent.agent import Agent
+from toolwire.agent.events import Called, Calling, Outcome
+from toolwire.agent.model import ModelError, Text, Thinking
+from toolwire.agent.models import AnthropicModel, OpenAIModel
+
+__all__ = [
+    "Agent",
+    "AnthropicModel",
+    "Called",
+    "Calling",
+    "ModelError",
+    "OpenAIModel",
+    "Outcome",
+    "Text",
+    "Thinking",
+]

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from toolwire.cli.output import say, show_json
+from toolwire.cli.output import say, show_corrections, show_json
 from toolwire.cli.targets import AsJson, Ca, Key, Target, is_url, open_access
 from toolwire.core.errors import CallError, ConfigError
 from toolwire.core.result import Result
-from toolwire.core.values import Json, JsonObject, decode, to_text
+from toolwire.core.values import Json, JsonObject, decode
 
 
 def call(
@@ -53,10 +53,7 @@ def call(
     if as_json:
         show_json({"success": result.success} | write_result(result))
         raise typer.Exit(0 if result.success else 1)
-    for one in result.corrections:
-        say(
-            f"Repaired {one.field or 'the arguments'}: {to_text(one.from_)} -> {to_text(one.to)} ({one.rule})"
-        )
+    show_corrections(result.corrections)
     if result.replayed:
         say("Replayed: this key's call had already run.")
     show_json(result.unwrap())

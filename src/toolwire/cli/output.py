@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from toolwire.core.values import Json, encode
+from toolwire.core.result import Correction
+from toolwire.core.values import Json, encode, to_text
 
 # Taken now, because `sys.stdout` is pointed at standard error while a user's tools run in this process.
 _DATA = sys.stdout
@@ -18,12 +19,19 @@ def inert(text: str) -> str:
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
-def say(remark: str) -> None:
-    print(inert(remark), file=sys.stderr, flush=True)
+def say(remark: str, end: str = "\n") -> None:
+    print(inert(remark), end=end, file=sys.stderr, flush=True)
 
 
-def show(text: str) -> None:
-    print(inert(text), file=_DATA, flush=True)
+def show(text: str, end: str = "\n") -> None:
+    print(inert(text), end=end, file=_DATA, flush=True)
+
+
+def show_corrections(corrections: Iterable[Correction]) -> None:
+    for one in corrections:
+        say(
+            f"Repaired {one.field or 'the arguments'}: {to_text(one.from_)} -> {to_text(one.to)} ({one.rule})"
+        )
 
 
 def show_json(value: Json, *, indent: int = 2) -> None:

@@ -1,0 +1,189 @@
+"""Flow 5.3: the model chooses, the tools run, and so on until the task is done."""
+
+import contextlib
+import datetime
+import inspect
+import zoneinfo
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from typing import NamedTuple, TypeAlias
+
+from toolwire.agent.events import Called, Calling, Event, Outcome
+from toolwire.agent.model import Answers, Message, Model, ModelError, Prompt, Turn
+from toolwire.agent.shelf import Shelf
+from toolwire.client.session import Session
+from toolwire.core.call import Call
+from toolwire.core.errors import ConfigError, failure
+from toolwire.core.result import Code, Result
+from toolwire.core.tool import ToolInfo
+from toolwire.wire.tool_calls import MAX_ANSWER_CHARACTERS, ToolCall
+
+Approve: TypeAlias = Callable[[ToolInfo, Call], bool | Awaitable[bool]]
+
+_DECLINED = failure("forbidden", "The user declined this call. Do not try it again unless they ask.")
+_NOT_SENT = failure("dependency_failed", "Not run: the turn was interrupted.")
+_INTERRUPTED = failure("connection_lost", "The turn was interrupted while this call was running.")
+
+
+class _Chosen(NamedTuple):
+    asked: ToolCall
+    tool: ToolInfo | None
+    call: Call
+
+    @property
+    def name(self) -> str:
+        return self.tool.name if self.tool else self.asked.name
+
+
+class Agent:
+    """One conversation between a user, a model and the tools of an `Access` or of one of its sessions.
+
+    Args:
+        approve: Asked before each call that is not a read. Without it, every call runs.
+        max_steps: Replies of the model for one question.
+        max_tools: Above so many, the model gets the best matches and a tool to search the rest.
+        timezone: An IANA name such as "Asia/Shanghai". By default, this machine's.
+        history: An earlier agent's, to continue its conversation.
+    """
+
+    def __init__(
+        self,
+        access: Session,
+        model: Model,
+        *,
+        instructions: str = "",
+        approve: Approve | None = None,
+        max_steps: int = 10,
+        max_tools: int = 40,
+        max_result_characters: int = MAX_ANSWER_CHARACTERS,
+        timezone: str | None = None,
+        history: Iterable[Message] = (),
+    ) -> None:
+        if not isinstance(access, Session) or not hasattr(model, "reply"):
+            raise ConfigError('Agent takes an Access and a model, as in Agent(access, OpenAIModel("NAME")).')
+        if max_steps < 1 or max_tools < 2 or max_result_characters < 1:
+            raise ConfigError("max_steps and max_result_characters are at least 1, and max_tools at least 2.")
+        try:
+            self._zone = None if timezone is None else zoneinfo.ZoneInfo(timezone)
+        except (KeyError, ValueError, OSError):
+            raise ConfigError(
+                f"There is no time zone {timezone!r}. Name one such as Asia/Shanghai."
+            ) from None
+        self.history: list[Message] = list(history)
+        self._session = access
+        self._model = model
+        self._instructions = instructions
+        self._approve = approve
+        self._max_steps = max_steps
+        self._max_characters = max_result_characters
+        self._shelf = Shelf(access, max_tools)
+        self._is_running = False
+
+    async def run(self, question: str) -> Outcome:
+        """Raises `ModelError` if the model fails, and `CallError` if no tools can be listed."""
+        [outcome] = [event async for event in self.stream(question) if isinstance(event, Outcome)]
+        return outcome
+
+    async def stream(self, question: str) -> AsyncGenerator[Event]:
+        """As `run`, with each event as it happens. The last is the `Outcome`."""
+        if self._is_running:
+            raise ConfigError("This agent is still answering. Make one Agent for each conversation.")
+        self._is_running = True
+        try:
+            async with contextlib.aclosing(self._steps(question)) as events:
+                async for event in events:
+                    self._is_running = not isinstance(event, Outcome)
+                    yield event
+        finally:
+            self._is_running = False
+
+    async def _steps(self, question: str) -> AsyncGenerator[Event]:
+        await self._shelf.restock(question)
+        self.history.append(Prompt(question))
+        system, calls = self._system(), list[Called]()
+        for _ in range(self._max_steps):
+            turn = None
+            async with contextlib.aclosing(
+                self._model.reply(system, self.history, self._shelf.offered)
+            ) as reply:
+                async for piece in reply:
+                    if isinstance(piece, Turn):
+                        turn = piece
+                    else:
+                        yield piece
+            if turn is None:
+                raise ModelError("The model's reply ended before it was whole.")
+            if not turn.calls:
+                self.history.append(turn)
+                yield Outcome(turn.text, "done", calls)
+                return
+            chosen = [self._choose(asked) for asked in turn.calls]
+            for one in chosen:
+                yield Calling(one.name, one.call)
+            results = await self._run_turn(turn, chosen)
+            for one, result in zip(chosen, results, strict=True):
+                calls.append(Called(one.name, one.call, result))
+                yield calls[-1]
+            for one, result in zip(chosen, results, strict=True):
+                if _is_in_doubt(one.tool, result):  # the model would issue it again, under a new key
+                    text = f"Stopped: {one.name} may have taken effect. Check before repeating it. {result.message}"
+                    yield Outcome(text, "write_in_doubt", calls)
+                    return
+            await self._shelf.restock()
+        yield Outcome(f"Stopped at the limit of {self._max_steps} steps.", "step_limit", calls)
+
+    def _system(self) -> str:
+        now = datetime.datetime.now(self._zone) if self._zone else datetime.datetime.now().astimezone()
+        zone = f"{self._zone or now.tzname()}, UTC{now.isoformat(timespec='minutes')[16:]}"
+        tomorrow = now.date() + datetime.timedelta(days=1)
+        today = f"Today is {now:%A, %Y-%m-%d}, and the time is {now:%H:%M} ({zone}). Tomorrow is {tomorrow}."
+        return f"{self._instructions}\n\n{today}".strip()
+
+    def _choose(self, asked: ToolCall) -> _Chosen:
+        tool = self._shelf.find(asked.name)
+        if tool is None:
+            return _Chosen(asked, None, Call(asked.name, asked.arguments))
+        # What was judged to need no approval, or was approved, is what runs.
+        version = (tool.version or None) if self._approve else None
+        return _Chosen(
+            asked, tool, Call(tool.id, self._shelf.offered.restore(tool, asked.arguments), version)
+        )
+
+    async def _run_turn(self, turn: Turn, chosen: list[_Chosen]) -> list[Result]:
+        """The history gets an answer for each call even if this is cancelled, so the conversation can go on."""
+        results = [_NOT_SENT.result()] * len(chosen)
+        try:
+            to_send = []
+            for index, one in enumerate(chosen):
+                if one.tool is None:
+                    results[index] = self._shelf.unknown(one.asked.name)
+                elif one.tool is self._shelf.search_tool:
+                    results[index] = await self._shelf.search(one.call)
+                elif await self._is_approved(one.tool, one.call):
+                    to_send.append(index)
+                else:
+                    results[index] = _DECLINED.result(one.tool.id)
+            for index in to_send:
+                results[index] = _INTERRUPTED.result()
+            sent = await self._session.batch([chosen[index].call for index in to_send])
+            for index, result in zip(to_send, sent, strict=True):
+                results[index] = result
+            return results
+        finally:
+            answer = self._shelf.offered.answer
+            pairs = zip(chosen, results, strict=True)
+            self.history += [
+                turn,
+                Answers([answer(one.asked, result, self._max_characters) for one, result in pairs]),
+            ]
+
+    async def _is_approved(self, tool: ToolInfo, call: Call) -> bool:
+        if self._approve is None or tool.effect == "read":
+            return True
+        verdict = self._approve(tool, call)
+        return bool(await verdict if inspect.isawaitable(verdict) else verdict)
+
+
+def _is_in_doubt(tool: ToolInfo | None, result: Result) -> bool:
+    may_have_run = result.error is not None and result.error.executed != "no"
+    is_fault = result.code in (Code.TIMEOUT_ERROR, Code.SERVER_ERROR)
+    return tool is not None and tool.effect == "write" and is_fault and may_have_run

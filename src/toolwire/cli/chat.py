@@ -1,0 +1,130 @@
+"""`toolwire chat`"""
+
+import asyncio
+import contextlib
+import os
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolwire.cli.output import say, show, show_corrections
+from toolwire.cli.targets import Ca, Key, Target, open_access
+from toolwire.cli.terminal import read_line
+from toolwire.core.call import Call
+from toolwire.core.errors import CallError, ConfigError
+from toolwire.core.tool import ToolInfo
+from toolwire.core.values import shorten, to_text
+
+if TYPE_CHECKING:
+    from toolwire.agent.agent import Agent
+    from toolwire.agent.events import Called
+    from toolwire.agent.model import Model
+
+_NO_MODEL = """No model is set. Name one with --model or TOOLWIRE_MODEL, and say where it is:
+  OpenAI, Qwen, DeepSeek, GLM:  OPENAI_API_KEY=… toolwire chat TARGET --model NAME [--base-url URL]
+  vLLM, Ollama:                 toolwire chat TARGET --model NAME --base-url http://127.0.0.1:11434/v1
+  Anthropic:                    ANTHROPIC_API_KEY=… toolwire chat TARGET --model NAME --provider anthropic"""
+_SHOWN_CHARACTERS = 500
+
+
+class Provider(StrEnum):
+    OPENAI = "openai"
+    ANTHROPIC = "anthropic"
+
+
+def chat(
+    target: Target,
+    question: Annotated[str | None, typer.Argument(help="Ask this and end. Without it, converse.")] = None,
+    model: Annotated[str | None, typer.Option(envvar="TOOLWIRE_MODEL", help="The model's name.")] = None,
+    provider: Annotated[
+        Provider | None, typer.Option(help="Its API. By default openai, or anthropic for claude-*.")
+    ] = None,
+    base_url: Annotated[str | None, typer.Option(help="Its endpoint, if not the provider's own.")] = None,
+    prompted: Annotated[
+        bool, typer.Option("--prompted", help="For a model without native tool calls.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Run every call without asking.")] = False,
+    max_steps: Annotated[int, typer.Option(min=1, help="Replies of the model for one question.")] = 10,
+    key: Key = None,
+    ca: Ca = None,
+) -> None:
+    """Let a model use a service's tools."""
+    from toolwire.agent.agent import Agent
+
+    chosen = _model(model, provider, base_url, prompted)
+
+    async def converse() -> bool:
+        async with open_access(target, key, ca) as access, contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(chosen.close)
+            agent = Agent(access, chosen, approve=None if yes else _ask_user, max_steps=max_steps)
+            if question is not None:
+                return await _answer(agent, question)
+            say(f"{len(await access.list_tools())} tools. Ask away; Ctrl-D ends.")
+            while (line := await read_line("> ")) is not None:
+                if line:
+                    await _answer(agent, line)
+            return True
+
+    raise typer.Exit(0 if asyncio.run(converse()) else 1)
+
+
+def _model(name: str | None, provider: Provider | None, base_url: str | None, prompted: bool) -> "Model":
+    from toolwire.agent.models import AnthropicModel, OpenAIModel
+
+    if not name:
+        raise ConfigError(_NO_MODEL)
+    is_claude = name.startswith("claude") and not (base_url or os.environ.get("OPENAI_BASE_URL"))
+    if provider is Provider.OPENAI or (provider is None and not is_claude):
+        return OpenAIModel(name, base_url=base_url, prompted=prompted)
+    if prompted:
+        raise ConfigError("--prompted is for OpenAI-compatible models. Anthropic's call tools natively.")
+    return AnthropicModel(name, base_url=base_url)
+
+
+async def _ask_user(tool: ToolInfo, call: Call) -> bool:
+    """The arguments are shown whole, since they are what is being approved."""
+    answer = await read_line(f"Run {tool.name} {_arguments(call)}? [y/N] ")
+    if answer is None:
+        say("Not run: nobody is there to approve it. Pass --yes to run calls unasked.")
+    return answer is not None and answer.lower() in ("y", "yes", "是", "好")
+
+
+async def _answer(agent: "Agent", question: str) -> bool:
+    """The model's words go to standard output, and all else to standard error."""
+    from toolwire.agent.events import Called, Calling, Outcome
+    from toolwire.agent.model import ModelError, Text, Thinking
+
+    is_mid_line = False
+    try:
+        async for event in agent.stream(question):
+            if is_mid_line and not isinstance(event, Text | Thinking):
+                show("")
+                is_mid_line = False
+            match event:
+                case Text(text):
+                    show(text, end="")
+                    is_mid_line = not text.endswith("\n")
+                case Calling(name, call):
+                    say(f"→ {name} {shorten(_arguments(call), _SHOWN_CHARACTERS)}")
+                case Called():
+                    _show_result(event)
+                case Outcome(text, stop) if stop != "done":
+                    say(text)
+                    return False
+    except (ModelError, CallError) as error:
+        say(f"{os.linesep * is_mid_line}Error: {error}")
+        return False
+    return True
+
+
+def _arguments(call: Call) -> str:
+    """On one line, so that a model cannot forge a line of ours."""
+    return call.arguments.replace("\n", " ") if isinstance(call.arguments, str) else to_text(call.arguments)
+
+
+def _show_result(called: "Called") -> None:
+    result = called.result
+    show_corrections(result.corrections)
+    told = to_text(result.data) if result.success else f"{result.code} {result.code.name}: {result.message}"
+    say(f"← {called.name} {shorten(' '.join(told.splitlines()), _SHOWN_CHARACTERS)}")
