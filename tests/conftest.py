@@ -1,8 +1,10 @@
+import gc
 from contextlib import AsyncExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.postgres import Postgres
 from tests.support import serving
 from toolwire import Access
 
@@ -28,7 +30,18 @@ async def connect(request):
         yield open_access
 
 
-@pytest.fixture
-def store(tmp_path):
-    """Where a test's store is."""
-    return str(tmp_path / "store.db")
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, tmp_path):
+    """Where a test's store is, so that one suite runs on both databases."""
+    yield (
+        str(tmp_path / "store.db")
+        if request.param == "sqlite"
+        else request.getfixturevalue("postgres").new_database()
+    )
+    gc.collect()  # a service that is collected stops polling its store

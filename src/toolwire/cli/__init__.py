@@ -6,7 +6,22 @@ from typing import Annotated
 import typer
 
 import toolwire
-from toolwire.cli import call, calls, chat, check, demo, diff, export, keys, lint, list_tools, serve, watch
+from toolwire.cli import (
+    call,
+    calls,
+    chat,
+    check,
+    copy_store,
+    demo,
+    diff,
+    export,
+    keys,
+    lint,
+    list_tools,
+    rollout,
+    serve,
+    watch,
+)
 from toolwire.cli.output import say
 from toolwire.core.errors import CallError, ConfigError
 
@@ -23,6 +38,8 @@ app.command("check")(check.check)
 app.command("chat")(chat.chat)
 app.add_typer(keys.app, name="keys")
 app.add_typer(calls.app, name="calls")
+app.add_typer(rollout.app, name="rollout")
+app.command("copy-store")(copy_store.copy_store)
 
 
 @app.callback(invoke_without_command=True)

@@ -7,6 +7,7 @@ import msgspec
 
 from toolwire.client.directory import Entry
 from toolwire.client.retry import Attempts
+from toolwire.client.versions import unpinned
 from toolwire.core.call import Call, Request, ordered_id
 from toolwire.core.errors import Failure
 from toolwire.core.limits import Limits
@@ -29,7 +30,9 @@ async def deliver(request: Request, entries: Sequence[Entry], policy: Policy) ->
     if any(call.version is None and error and error.reason == "unknown_version" for call, error in pairs):
         link = entries[0].link  # the version was our own pin, from a list that has gone stale
         await link.sync()
-        entries = [entry._replace(tool=link.tools.get(entry.tool.id, entry.tool)) for entry in entries]
+        entries = [
+            entry._replace(tool=unpinned(link.tools.get(entry.tool.id, entry.tool))) for entry in entries
+        ]
         return await _checked(request, entries, policy)
     return results
 

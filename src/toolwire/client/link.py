@@ -33,7 +33,7 @@ class Link:
         """Why the latest sync failed."""
         self.tried = asyncio.Event()
         self._checks: dict[str, Checks] = {}
-        self._session_id = session_id
+        self.session_id = session_id
         self._on_change = on_change
         self._syncing = asyncio.Lock()
         self._last_full_sync = 0.0
@@ -53,7 +53,7 @@ class Link:
             began = time.monotonic()
             ids = ids if self.listed and self.fault is None else None
             try:
-                listing = await self.toolset.listing(ids, self._session_id)
+                listing = await self.toolset.listing(ids, self.session_id)
             except Failure as fault:
                 self._note(fault)
             else:

@@ -71,6 +71,10 @@ class Services:
         current = {entry.shown.id: entry.shown for entry in self.directory.entries}
         return [current[tool.id] for tool in found if tool.id in current]
 
+    def find(self, word: str) -> Entry | None:
+        """As `resolve`, where that needs no waiting."""
+        return self.directory.find(word) if self._first_lists.done() else None
+
     async def resolve(self, word: str) -> Entry:
         """The tool that an id or a name stands for. Raises `Failure`."""
         await self.ready()

@@ -10,6 +10,7 @@ from toolwire.client.delivery import Policy, deliver
 from toolwire.client.directory import Entry
 from toolwire.client.exports import Exporter
 from toolwire.client.services import Services
+from toolwire.client.versions import Versions
 from toolwire.core.batch import run_batch
 from toolwire.core.call import Call, Request
 from toolwire.core.chain import Chained
@@ -33,11 +34,12 @@ class Session:
         self._services = services
         self._policy = policy
         self._exporter = Exporter()
+        self._versions = Versions(id)
 
     async def list_tools(self) -> list[ToolInfo]:
         """The current tools of every service. Raises `CallError` if none of them can be listed."""
         try:
-            return await self._services().tools()
+            return await self._own(await self._services().tools())
         except Failure as fault:
             raise CallError(fault.result()) from None
 
@@ -48,7 +50,7 @@ class Session:
         if not isinstance(limit, int) or limit < 0:
             raise ConfigError(f"limit must be a whole number of 0 or more, not {limit!r}.")
         try:
-            return await self._services().search(query, limit)
+            return await self._own(await self._services().search(query, limit))
         except Failure as fault:
             raise CallError(fault.result()) from None
 
@@ -93,12 +95,18 @@ class Session:
         """Run the calls in a model's reply as one batch. Gives the messages to append, in its provider's format."""
         return await self._exporter.run_tool_calls(self, reply)
 
+    async def _own(self, tools: list[ToolInfo]) -> list[ToolInfo]:
+        return await self._versions.listed(self._services().directory, tools)
+
     async def _resolve(self, call: Call) -> Entry | Failure:
         if call.timeout is not None and not call.timeout > 0:
             return failure("deadline", "The deadline passed before the call was sent.", executed="no")
         try:
-            async with asyncio.timeout(call.timeout):
-                return await self._services().resolve(call.tool)
+            services = self._services()
+            if (entry := services.find(call.tool)) is None:
+                async with asyncio.timeout(call.timeout):
+                    entry = await services.resolve(call.tool)
+            return self._versions.to_call(entry)
         except TimeoutError:
             message = f"No service sent its tool list within {call.timeout:.3g} s."
             return failure("deadline", message, executed="no", retryable=True)

@@ -1,12 +1,12 @@
 """The standard's tool description list: every version of every tool, and who hears of changes."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Generic
 
 from toolwire.core.errors import ConfigError, suggest
-from toolwire.core.family import Family, ToolT
+from toolwire.core.family import Family, Overrides, ToolT
 from toolwire.core.tool import Tool
 
 Listener = Callable[[Family[ToolT] | None, Family[ToolT] | None], None]
@@ -22,6 +22,7 @@ class Catalog(Generic[ToolT]):
         self._lock = threading.RLock()
         self._by_id: dict[str, Family[ToolT]] = {}
         self._by_name: dict[str, Family[ToolT]] = {}
+        self._overrides: Mapping[str, Overrides] = {}
         self._listeners: list[Listener[ToolT]] = []
 
     def find(self, id_or_name: str) -> Family[ToolT] | None:
@@ -57,7 +58,15 @@ class Catalog(Generic[ToolT]):
                 versions_of(tool.id)[tool.version] = tool
             self._check_names(touched)
             for id, versions in touched.items():
-                self._publish(id, Family(versions.values(), self._ranks) if versions else None)
+                self._publish(id, self._family(id, versions.values()) if versions else None)
+
+    def override(self, overrides: Mapping[str, Overrides]) -> None:
+        """Take operators' rollouts, by tool id, in place of the earlier ones."""
+        with self._lock:
+            before, self._overrides = self._overrides, overrides
+            for family in self.families(before.keys() | overrides.keys()):
+                if before.get(family.id) != overrides.get(family.id):
+                    self._publish(family.id, self._family(family.id, family.versions.values()))
 
     @contextmanager
     def listen(self, listener: Listener[ToolT]) -> Iterator[None]:
@@ -68,6 +77,9 @@ class Catalog(Generic[ToolT]):
         finally:
             with self._lock:
                 self._listeners.remove(listener)
+
+    def _family(self, id: str, tools: Iterable[ToolT]) -> Family[ToolT]:
+        return Family(tools, self._ranks, self._overrides.get(id, {}))
 
     def _check_names(self, touched: dict[str, dict[str, ToolT]]) -> None:
         """A caller may use an id or a name, so no word may stand for two tools."""

@@ -1,27 +1,52 @@
-"""The versions of one tool id."""
+"""The versions of one tool id, and which of them a session gets."""
 
 import dataclasses
+import hashlib
 from collections.abc import Iterable, Mapping
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from toolwire.core.caller import Caller
 from toolwire.core.errors import failure
 from toolwire.core.tool import EFFECTS, Effect, Tool, ToolInfo, version_order
+from toolwire.core.values import shorten
 
 ToolT = TypeVar("ToolT", bound=Tool)
 
+Overrides = Mapping[str, float | None]
+"""An operator's percent for some of a tool's versions. `None` means rolled back."""
+
 _DESCRIBED = [field.name for field in dataclasses.fields(ToolInfo)]
+
+
+class Split(NamedTuple):
+    stable: str | None
+    """`None` if every version is rolled back."""
+    canaries: dict[str, float]
+    """From the highest version. Each takes its percent of the sessions that those before it left."""
+
+
+def split(declared: Mapping[str, float | None], overrides: Overrides) -> Split:
+    """`declared` is each version's own `canary`."""
+    percents = {version: 100 if percent is None else percent for version, percent in declared.items()}
+    canaries: dict[str, float] = {}
+    for version in sorted(percents, key=version_order, reverse=True):
+        percent = overrides.get(version, percents[version])
+        if percent == 100:
+            return Split(version, canaries)
+        if percent is not None:
+            canaries[version] = percent
+    return Split(canaries.popitem()[0] if canaries else None, canaries)
 
 
 class Family(Generic[ToolT]):
     """Immutable, so a call that holds one is safe from later changes."""
 
-    __slots__ = ("_levels", "authority", "effect", "encoded", "id", "stable", "versions")
-
-    def __init__(self, tools: Iterable[ToolT], ranks: Mapping[str, int]) -> None:
+    def __init__(self, tools: Iterable[ToolT], ranks: Mapping[str, int], overrides: Overrides) -> None:
         ordered = sorted(tools, key=lambda tool: version_order(tool.version))
         self.versions = {tool.version: tool for tool in ordered}
-        self.stable = ordered[-1]
+        stable, self.canaries = split({tool.version: tool.canary for tool in ordered}, overrides)
+        self.is_withdrawn = stable is None
+        self.stable = ordered[-1] if stable is None else self.versions[stable]
         self.id = self.stable.id
         # A caller is authorised, and a claim taken, before a version is chosen. So the strictest speaks for all.
         self.effect: Effect = max((tool.effect for tool in ordered), key=EFFECTS.index)
@@ -29,23 +54,41 @@ class Family(Generic[ToolT]):
         self.encoded: dict[tuple[str, str], bytes] = {}
         """Descriptions, by dialect and version."""
         self._levels = ranks
+        self._overrides = overrides
 
     def admits(self, caller: Caller) -> bool:
         """The one rule behind lists, notices, suggestions and calls."""
         high_enough = self._levels.get(caller.authority, -1) >= self._levels[self.authority]
         return high_enough and (caller.tools is None or caller.fits(self.id, self.stable.name))
 
-    def choose(self, version: str | None) -> ToolT:
-        """A stated version exactly, or else the current one."""
-        if version is None:
-            return self.stable
-        if version in self.versions:
-            return self.versions[version]
-        offered = ", ".join(self.versions)
-        raise failure("unknown_version", f"Tool {self.id!r} has no version {version!r}. It has: {offered}.")
+    def shows(self, caller: Caller) -> bool:
+        return not self.is_withdrawn and self.admits(caller)
 
-    def listed(self) -> ToolInfo:
-        """The current version, with the effect and the authority that really apply."""
-        described = {name: getattr(self.stable, name) for name in _DESCRIBED}
-        described.update(effect=self.effect, authority=self.authority)
+    def current(self, session_id: str) -> ToolT:
+        """A hash decides, so every replica agrees, and raising a percent moves no session back."""
+        if session_id:
+            for version, percent in self.canaries.items():
+                seed = f"{self.id}\0{version}\0{session_id}".encode(errors="surrogatepass")
+                if int.from_bytes(hashlib.sha256(seed).digest()[:6]) < percent / 100 * 2**48:
+                    return self.versions[version]
+        return self.stable
+
+    def choose(self, version: str | None, session_id: str) -> ToolT:
+        """A stated version exactly, or else the session's current one."""
+        if version is None and not self.is_withdrawn:
+            return self.current(session_id)
+        if version in self.versions and self._overrides.get(version, 0) is not None:
+            return self.versions[version]
+        offered = ", ".join(one for one in self.versions if self._overrides.get(one, 0) is not None)
+        asked = shorten(version or self.stable.version, 100)
+        fault = "was rolled back" if asked in self.versions else "does not exist"
+        raise failure(
+            "unknown_version", f"Version {asked!r} of tool {self.id!r} {fault}. It has: {offered or 'none'}."
+        )
+
+    def listed(self, tool: ToolT) -> ToolInfo:
+        """One of its versions, with the effect and the authority that really apply."""
+        described = {name: getattr(tool, name) for name in _DESCRIBED}
+        canary = next(filter(None, self.canaries.values()), None)
+        described.update(effect=self.effect, authority=self.authority, canary=canary)
         return ToolInfo(**described)

@@ -31,6 +31,8 @@ class ToolInfo:
     authority: str = "common"
     effect: Effect = "write"
     timeout: float = 30.0
+    canary: float | None = None
+    """The percent of sessions that get this version. In a list: set while sessions get different versions."""
     via: tuple[str, ...] = field(default=(), repr=False)
     """The gateways that it has come through, so that a loop of them ends."""
 
@@ -65,6 +67,8 @@ class Tool(ToolInfo):
             raise self._mistake(f"effect must be one of {', '.join(EFFECTS)}, not {self.effect!r}")
         if not isinstance(self.timeout, int | float) or not 0 < self.timeout < float("inf"):
             raise self._mistake(f"timeout must be a number of seconds above zero, not {self.timeout!r}")
+        if self.canary is not None and (type(self.canary) not in (int, float) or not 0 <= self.canary <= 100):
+            raise self._mistake(f"canary must be a percent from 0 to 100, not {self.canary!r}")
         if not callable(self.handler):
             raise self._mistake("handler must be an async function of (arguments, ctx)")
 

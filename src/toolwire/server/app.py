@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 from toolwire.core.call import Request
@@ -74,11 +75,13 @@ class App:
 
     def __init__(self, service: Service, gate: Gate) -> None:
         self.stopping = Stopping()
+        self.workers_folder: Path | None = None
+        """Shared with the other processes that serve the same port."""
         self._service = service
         self._gate = gate
         self._departures: Departures | None = None
-        self._descriptors = Lists(service, gbz_service.write_descriptor)
-        self._metas = Lists(service, function_call.write_meta)
+        self._descriptors = Lists(service, "gbz185", lambda tool, _: gbz_service.write_descriptor(tool))
+        self._metas = Lists(service, "function-call", lambda tool, _: function_call.write_meta(tool))
         self._routes = {
             "/gbz185": _Route("POST", self._gbz),
             "/gbz185/updates": _Route("GET", self._updates),
@@ -120,7 +123,7 @@ class App:
         if isinstance(asked, gbz_service.InvokeRequest):
             answer = gbz_service.write_results(asked, await self._invoke(asked.request, caller, receive))
         elif isinstance(asked, gbz_service.ListRequest):
-            descriptors = self._descriptors.array(caller, asked.ids)
+            descriptors = self._descriptors.array(caller, asked.session_id, asked.ids)
             about = Listing((), service.features, service.keeper.store().id, service.missing(caller))
             answer = gbz_service.write_sync(asked, about, descriptors)
         else:  # the envelope has no cursor, so every tool is reported
@@ -129,7 +132,8 @@ class App:
 
     async def _function_tools(self, exchange: Exchange) -> None:
         caller = await self._gate.admit(exchange.scope, exchange.headers)
-        await respond(exchange.send, self._metas.array(caller))
+        session_id = function_call.read_session(exchange.scope["query_string"])
+        await respond(exchange.send, self._metas.array(caller, session_id))
 
     async def _function_call(self, exchange: Exchange) -> None:
         scope, headers, receive, send = exchange
@@ -159,10 +163,9 @@ class App:
         if self.stopping.begun:
             raise failure("overloaded", "The service is stopping.")
         down = sum(source.state != "up" for source in self._service.sources)
-        await respond(
-            exchange.send,
-            encode({"status": "degraded", "sourcesDown": down} if down else {"status": "ready"}),
-        )
+        faults = {"sourcesDown": down, "storeDown": not self._service.keeper.store().settings.is_reachable}
+        faults = {name: fault for name, fault in faults.items() if fault}
+        await respond(exchange.send, encode({"status": "degraded" if faults else "ready", **faults}))
 
     async def _not_http(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":

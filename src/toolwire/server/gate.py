@@ -62,7 +62,8 @@ class Gate:
         authenticate: Authenticate | None,
     ) -> None:
         self._store = service.keeper.store
-        self._anonymous = Caller("(anonymous)", service.levels[0])
+        self.anonymous = Caller("(anonymous)", service.levels[0])
+        self._signed_in = Caller("(console)", service.levels[-1], operator=True)
         self._no_auth = no_auth
         self._origins = {origin.rstrip("/").lower().encode() for origin in allowed_origins}
         self._authenticate = authenticate
@@ -78,7 +79,7 @@ class Gate:
         scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
             if self._no_auth or (not settings.keys and is_local(scope, headers)):
-                return self._anonymous
+                return self.anonymous
             cause = "A key is needed: send it as Authorization: Bearer KEY."
             if not settings.keys:
                 cause += (
@@ -96,6 +97,23 @@ class Gate:
         if key.expires_at is not None and key.expires_at <= time.time():
             raise _turned_away("This key has expired.")
         return key.caller
+
+    async def admit_operator(self, scope: Scope, headers: Headers) -> Caller:
+        """By an operator's key, or by the secret of a sign-in link in its place. Raises `Failure`."""
+        settings = self._store().settings
+        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() == b"bearer" and (hashed := hash_of(secret.strip())) not in settings.keys:
+            if hashed not in settings.sign_ins:
+                await settings.look_again()
+            if settings.sign_ins.get(hashed, 0) > time.time():
+                if b"origin" in headers:
+                    self._check_origin(headers)
+                return self._signed_in
+        caller = await self.admit(scope, headers)
+        if not caller.operator:
+            reason = "unauthenticated" if caller is self.anonymous else "forbidden"
+            raise failure(reason, "This needs an operator's key: toolwire keys create NAME --operator")
+        return caller
 
     async def until_changed(self, scope: Scope, headers: Headers, caller: Caller) -> None:
         """Returns once the same request would no longer be admitted as `caller`."""

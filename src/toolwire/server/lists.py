@@ -13,31 +13,40 @@ _MAX_VIEWS = 8
 
 
 class Lists:
-    """The lists of one dialect."""
+    """The lists of one dialect. `describe` takes a tool as it is listed, and as it is served."""
 
-    def __init__(self, service: Service, describe: Callable[[ToolInfo], JsonObject]) -> None:
+    def __init__(
+        self, service: Service, dialect: str, describe: Callable[[ToolInfo, Served], JsonObject]
+    ) -> None:
         self._service = service
+        self._dialect = dialect
         self._describe = describe
-        self._dialect = describe.__qualname__
         self._revision = -1
+        self._split: list[Family[Served]] = []
         self._views: dict[object, bytes] = {}
 
-    def array(self, caller: Caller, ids: Sequence[str] | None = None) -> bytes:
+    def array(self, caller: Caller, session_id: str, ids: Sequence[str] | None = None) -> bytes:
         if ids is not None:
-            return self._join(caller, ids)
-        revision = self._service.catalog.revision
-        if revision != self._revision or len(self._views) > _MAX_VIEWS:
-            self._revision, self._views = revision, {}
-        view = (caller.authority, caller.tools)
+            return self._join(caller, session_id, ids)
+        catalog = self._service.catalog
+        if catalog.revision != self._revision or len(self._views) > _MAX_VIEWS:
+            self._revision, self._views = catalog.revision, {}
+            self._split = [family for family in catalog.families() if family.canaries]
+        view = (
+            caller.authority,
+            caller.tools,
+            *(family.current(session_id).version for family in self._split),
+        )
         if view not in self._views:
-            self._views[view] = self._join(caller, None)
+            self._views[view] = self._join(caller, session_id, None)
         return self._views[view]
 
-    def _join(self, caller: Caller, ids: Sequence[str] | None) -> bytes:
-        return b"[%b]" % b",".join(map(self._encoded, self._service.visible(caller, ids)))
+    def _join(self, caller: Caller, session_id: str, ids: Sequence[str] | None) -> bytes:
+        families = self._service.visible(caller, ids)
+        return b"[%b]" % b",".join([self._encoded(one, one.current(session_id)) for one in families])
 
-    def _encoded(self, family: Family[Served]) -> bytes:
-        key = (self._dialect, family.stable.version)
+    def _encoded(self, family: Family[Served], tool: Served) -> bytes:
+        key = (self._dialect, tool.version)
         if key not in family.encoded:
-            family.encoded[key] = encode(self._describe(family.listed()))
+            family.encoded[key] = encode(self._describe(family.listed(tool), tool))
         return family.encoded[key]

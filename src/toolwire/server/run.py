@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import errno
-import gc
 import signal
 import socket
 import ssl
@@ -19,7 +18,6 @@ from toolwire.server.app import App
 
 _BACKLOG = 4096
 _DRAIN_SECONDS = 60
-_ALLOCATIONS_A_COLLECTION = 20_000
 # Longer than a client's or a proxy's idle time, so that they close first and no request meets a closing socket.
 _KEEP_ALIVE_SECONDS = 75
 
@@ -47,13 +45,11 @@ def url_of(listener: socket.socket, *, tls: bool = False) -> str:
 
 def run_loop(main: Coroutine[Any, Any, None]) -> None:
     """Run on the loop that uvicorn would choose: uvloop, where there is one."""
-    # Calls make many objects and few cycles, so by default the collector would run every few calls for nothing.
-    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
     with contextlib.suppress(KeyboardInterrupt), asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         runner.run(main)
 
 
-def _check_tls(certificate: str | None, key: str | None) -> None:
+def check_tls(certificate: str | None, key: str | None) -> None:
     if key and not certificate:
         raise ConfigError("--tls-key goes with --tls-cert.")
     try:
@@ -70,7 +66,6 @@ class Server(uvicorn.Server):
     """On SIGTERM or SIGINT it stops accepting, closes streams and drains calls. A second SIGINT ends it."""
 
     def __init__(self, app: App, tls_cert: str | None = None, tls_key: str | None = None) -> None:
-        _check_tls(tls_cert, tls_key)
         config = uvicorn.Config(
             app,
             ws="none",

@@ -5,7 +5,9 @@ import os
 import threading
 import weakref
 from collections.abc import Sequence
+from typing import Any
 
+from toolwire.core.catalog import Catalog
 from toolwire.core.errors import ConfigError
 from toolwire.core.limits import Limits
 from toolwire.store.database import Unavailable
@@ -17,11 +19,14 @@ _keepers: "weakref.WeakSet[Keeper]" = weakref.WeakSet()
 class Keeper:
     """Opens the store at its first use, and again in a forked child, which has none of its threads."""
 
-    def __init__(self, location: Location | None, limits: Limits, levels: Sequence[str]) -> None:
+    def __init__(
+        self, location: Location | None, limits: Limits, levels: Sequence[str], catalog: Catalog[Any]
+    ) -> None:
         self.location = location
         self.opened: Store | None = None
         self._limits = limits
         self._levels = levels
+        self._catalog = catalog
         self._opening = threading.Lock()
         self._inherited: list[Store | None] = []
         _keepers.add(self)
@@ -46,7 +51,7 @@ class Keeper:
                     store.keys.declare_levels(self._levels)
                 except Unavailable as error:
                     raise ConfigError(f"The store {store.name} cannot be written: {error}") from None
-                store.serve()
+                store.serve(self._catalog)
                 weakref.finalize(self, store.settings.stop).atexit = False
                 self.opened = store
             return self.opened

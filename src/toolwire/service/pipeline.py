@@ -116,7 +116,7 @@ class Pipeline:
             flight.chained, Failure
         ):  # after the claim: a resend is replayed whatever its inputs do now
             raise flight.chained
-        tool = flight.tool = family.choose(call.version)
+        tool = flight.tool = family.choose(call.version, flight.request.session_id)
         flight.arguments, flight.corrections = tool.checker.check_input(
             call.arguments, flight.request.context, flight.chained
         )
@@ -134,7 +134,7 @@ class Pipeline:
             for source in self._missing(caller):
                 if id_or_name.startswith((f"{source}.", f"{source}__")):
                     raise failure("unreachable", f"Source {source} is down. The gateway's log says why.")
-            visible = [one for one in self._catalog.families() if one.admits(caller)]
+            visible = [one for one in self._catalog.families() if one.shows(caller)]
             nearest = suggest(id_or_name, [word for one in visible for word in (one.id, one.stable.name)])
             raise failure("unknown_tool", f"There is no tool {shorten(id_or_name, 200)!r}.{nearest}")
         if not family.admits(caller):

@@ -1,5 +1,6 @@
 """A call as the log keeps it: secrets hidden, payloads capped."""
 
+import re
 import time
 
 from msgspec import Raw
@@ -8,8 +9,12 @@ from toolwire.core.result import Result
 from toolwire.core.values import Json, JsonObject, encode, shorten, storable, to_text
 from toolwire.service.flight import Flight
 from toolwire.store.calls import Entry
+from toolwire.store.tally import REFUSED, Counted, Mistake
 
 _MAX_CORRECTIONS = 20
+_UNKNOWN_TOOL = Counted("(unknown)", "")
+_SUPPLIED = ("context", "input_from")
+_INDEX = re.compile(r"\[[0-9]+\]")
 
 
 class Records:
@@ -40,7 +45,30 @@ class Records:
             result.cost_time,
             flight.logged_arguments,
             self._details(flight, result),
+            None if flight.expired else self._counted(flight, result),
         )
+
+    def _counted(self, flight: Flight, result: Result) -> Counted:
+        if flight.family is None:
+            return _UNKNOWN_TOOL
+        if flight.tool is None:
+            return Counted(flight.family.id, "", (), result.replayed)
+        if result.error is None and not result.corrections:
+            return Counted(flight.family.id, flight.tool.version)
+        found = [
+            (one.field, one.rule, f"{self._capped(one.from_, 100)} → {self._capped(one.to, 100)}")
+            for one in result.corrections[:_MAX_CORRECTIONS]
+            if one.rule not in _SUPPLIED
+        ]
+        if result.error is not None and result.error.reason == "invalid_arguments":
+            found += [(one.field, REFUSED, shorten(one.message, 200)) for one in result.error.problems]
+        mistakes = tuple(
+            Mistake(
+                storable(shorten(_INDEX.sub("[]", field), 100)), rule, storable(example) * self.with_arguments
+            )
+            for field, rule, example in found
+        )
+        return Counted(flight.family.id, flight.tool.version, mistakes)
 
     def _details(self, flight: Flight, result: Result) -> str:
         details: JsonObject = {}

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from toolwire.core.call import Request
@@ -37,6 +37,7 @@ class ToolOptions(TypedDict, total=False):
     authority: str
     effect: Effect
     timeout: float
+    canary: float
     repair: bool
 
 
@@ -44,7 +45,7 @@ class Service:
     """A set of tools. Serve it with `create_app`, or call it in-process through `Access`.
 
     Args:
-        store: Where claims, keys and the call log are kept: a SQLite file. By default, in memory.
+        store: A SQLite file or a postgresql:// URL, for claims, keys and the call log. By default, in memory.
         levels: The levels of authority, from the lowest.
         repair: Whether a model's slips are mended, for tools that do not say.
         log_arguments: Whether the call log holds arguments, and the messages that may quote them.
@@ -68,7 +69,7 @@ class Service:
         self.levels = tuple(levels)
         self.limits = limits or Limits()
         self.catalog: Catalog[Served] = Catalog(self.levels)
-        self.keeper = Keeper(store, self.limits, self.levels)
+        self.keeper = Keeper(store, self.limits, self.levels, self.catalog)
         records = Records(self.limits.log_payload_bytes, with_arguments=log_arguments)
         self.pipeline = Pipeline(self.catalog, self.limits, self.keeper.store, records, self.missing)
         self.sources: Sequence[SourceHealth] = ()
@@ -128,16 +129,16 @@ class Service:
         feed = Feed()
 
         def announce(before: Family[Served] | None, after: Family[Served] | None) -> None:
-            if after is not None and after.admits(caller):
+            if after is not None and after.shows(caller):
                 feed.put(Change(after.stable))
-            elif before is not None and before.admits(caller):
+            elif before is not None and before.shows(caller):
                 feed.put(Change(before.stable, removed=True))
 
         with self.catalog.listen(announce):
             yield feed
 
     def visible(self, caller: Caller, ids: Sequence[str] | None = None) -> list[Family[Served]]:
-        return [family for family in self.catalog.families(ids) if family.admits(caller)]
+        return [family for family in self.catalog.families(ids) if family.shows(caller)]
 
     def missing(self, caller: Caller) -> list[str]:
         """The sources whose tools the caller would see if they were up."""
@@ -153,8 +154,9 @@ class Service:
     # The Toolset of an in-process `Access`, whose caller is the process itself.
 
     async def listing(self, ids: Sequence[str] | None, session_id: str) -> Listing:
-        tools = [family.listed() for family in self.visible(self._owner, ids)]
-        return Listing(tools, self.features, self.keeper.store().id, self.missing(self._owner))
+        store = self.keeper.store()  # first, since its rollouts bear on the list
+        tools = [family.listed(family.current(session_id)) for family in self.visible(self._owner, ids)]
+        return Listing(tools, self.features, store.id, self.missing(self._owner))
 
     async def changes(self) -> AsyncGenerator[Sequence[str] | None]:
         with self.feed(self._owner) as feed:
@@ -163,9 +165,11 @@ class Service:
                 yield [change.tool.id for change in changes]
 
     async def invoke(self, request: Request, timeout: float) -> list[Result]:
+        self.keeper.store()
         return await self.pipeline.invoke(request.private_copy(self.limits), self._owner)
 
     async def release(self) -> None:
         await self.pipeline.drain(self.limits.write_grace)
         if (store := self.keeper.opened) is not None:
-            await asyncio.to_thread(store.calls.flush)
+            with suppress(RuntimeError):  # at exit no thread can start, and the keeper flushes
+                await asyncio.to_thread(store.calls.flush)

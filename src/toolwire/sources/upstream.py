@@ -60,7 +60,10 @@ class UpstreamSource:
             return await self._forward(info, arguments, ctx)
 
         options = {name: getattr(info, name) for name in _DESCRIBED}
-        options["version"] = info.version or "1.0.0"
+        options |= {
+            "version": info.version or "1.0.0",
+            "canary": None,
+        }  # a list without a session is the stable one
         is_checked = VALIDATION in self._listing.features
         if not is_checked and info.output_schema and isinstance(info.output_schema.get("required"), list):
             # Annex A declares the item's own status as the tool's output.

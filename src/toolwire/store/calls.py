@@ -4,6 +4,8 @@ import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +13,8 @@ import msgspec
 from toolwire.core.result import Code
 from toolwire.core.values import Json, JsonObject, decode, storable
 from toolwire.store.database import Database, Row, Unavailable, change_rows
+from toolwire.store.statistics import write_counts
+from toolwire.store.tally import Counted, Tally
 from toolwire.store.writer import Writer
 
 logger = logging.getLogger("toolwire")
@@ -39,6 +43,8 @@ class Entry(NamedTuple):
     """JSON, or empty if they were left out."""
     details: str
     """A JSON object of what few calls have, such as an error or corrections. Empty if there is none."""
+    counted: Counted | None = None
+    """No column. `None` for a call's second record, which must not count again."""
 
 
 class Logged(msgspec.Struct):
@@ -63,7 +69,7 @@ class Logged(msgspec.Struct):
         return fields | details
 
 
-_COLUMNS = ", ".join(Entry._fields)
+_COLUMNS = ", ".join(Entry._fields[:-1])
 _FILTERS = {
     "caller": "caller = ?",
     "tool": "tool = ?",
@@ -81,21 +87,41 @@ class CallLog:
         """Records that this process could not keep."""
         self._database = database
         self._writer = writer
-        self._waiting: deque[Entry] = deque()
+        self._arrived: deque[Entry] = deque()
+        self._waiting: deque[Row] = deque()
+        self._tally = Tally()
+        self._uncommitted: tuple[dict[Any, Any], dict[Any, Any]] | None = None
         self._reported = 0
         self._due = 0.0
+        self._counting = threading.Lock()
         self._flushing = threading.Lock()
 
     def add(self, entry: Entry) -> None:
-        if len(self._waiting) < _MAX_WAITING:
-            self._waiting.append(entry)
-        else:
-            self.dropped += 1
+        self._arrived.append(entry)
+        if len(self._arrived) > _MAX_A_FLUSH:  # the writer is held up
+            self._take_in()
         self._writer.ensure_running()
+
+    @contextmanager
+    def tally(self) -> Iterator[Tally]:
+        """Every call of this process so far, whatever became of its record."""
+        self._take_in()
+        with self._counting:
+            yield self._tally
+
+    def _take_in(self) -> None:
+        with self._counting:
+            entries = [self._arrived.popleft() for _ in range(len(self._arrived))]
+            self._tally.add(
+                (one.at, one.code, one.duration_ms, one.counted) for one in entries if one.counted
+            )
+            kept = entries[: max(0, _MAX_WAITING - len(self._waiting))]
+            self._waiting.extend([entry[:-1] for entry in kept])
+            self.dropped += len(entries) - len(kept)
 
     @property
     def is_pending(self) -> bool:
-        return bool(self._waiting)
+        return bool(self._arrived or self._waiting or self._tally.unwritten)
 
     def perform(self) -> None:
         if time.monotonic() >= self._due:
@@ -120,12 +146,19 @@ class CallLog:
 
     def _write(self) -> bool:
         with self._flushing:
+            with self.tally() as tally:
+                if self._uncommitted is None:
+                    self._uncommitted = (tally.unwritten, tally.unwritten_mistakes)
+                    tally.unwritten, tally.unwritten_mistakes = {}, {}
             entries = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MAX_A_FLUSH))]
             dropped = self.dropped - self._reported
-            if not entries and not dropped:
+            if not entries and not dropped and not self._uncommitted[0]:
+                self._uncommitted = None
                 return True
             try:
-                with self._database.transaction() as connection:
+                # Alone, so that ids commit in order and whoever follows the log misses none.
+                with self._database.transaction(alone=True) as connection:
+                    write_counts(connection, *self._uncommitted)
                     change_rows(
                         connection, f"INSERT INTO toolwire_calls ({_COLUMNS}) VALUES {{rows}}", entries
                     )
@@ -138,6 +171,7 @@ class CallLog:
                 message = "The call log cannot be written (%s): %d records wait, and %d were dropped."
                 logger.warning(message, error, len(self._waiting), dropped)
                 return False
+            self._uncommitted = None
             if dropped:
                 logger.warning("%d call records were dropped while the log was behind.", dropped)
                 self._reported += dropped

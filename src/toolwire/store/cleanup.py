@@ -5,6 +5,8 @@ import time
 
 from toolwire.core.limits import Limits
 from toolwire.store.database import Connection, Database, Unavailable
+from toolwire.store.statistics import MINUTES_KEPT
+from toolwire.store.tally import DAY, HOUR, MINUTE
 
 _EVERY_SECONDS = 10.0
 _ROWS_A_TURN = 2000
@@ -24,11 +26,17 @@ class Cleanup:
     def perform(self) -> None:
         deleted = 0
         # Claims and the log report a store that is down.
-        with contextlib.suppress(Unavailable), self._database.transaction() as connection:
+        with contextlib.suppress(Unavailable), self._database.transaction(alone=True) as connection:
             now = connection.now()
             sql = """DELETE FROM toolwire_claims WHERE expires_at < ? AND id IN
                      (SELECT id FROM toolwire_claims WHERE expires_at < ? LIMIT ?)"""
             deleted = max(connection.change(sql, now, now, _ROWS_A_TURN), self._old_calls(connection, now))
+            oldest = int(now - self._limits.log_seconds)
+            for span, before in ((MINUTE, int(now) - MINUTES_KEPT), (HOUR, oldest)):
+                connection.change(
+                    "DELETE FROM toolwire_counts WHERE span = ? AND at < ?", span, before - span
+                )
+            connection.change("DELETE FROM toolwire_mistakes WHERE day < ?", oldest - DAY)
         pause = min(_EVERY_SECONDS, self._limits.claim_seconds, self._limits.log_seconds)
         self._due = time.monotonic() + (pause if deleted < _ROWS_A_TURN else 0)
 

@@ -3,7 +3,7 @@
 import itertools
 import queue
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
@@ -27,6 +27,9 @@ class Connection(Protocol):
 
     def transaction(self, *, alone: bool = False) -> AbstractContextManager[object]:
         """With `alone`, it waits for every other transaction that asked for the same."""
+
+    def notify(self) -> None:
+        """At the commit, wake the processes that listen."""
 
     def close(self) -> None: ...
 
@@ -58,6 +61,7 @@ class Database(ABC):
     """A commit that was reported as failed may have happened, as when a connection breaks."""
 
     def __init__(self, size: int) -> None:
+        self.after_announcing: Callable[[], None] = lambda: None
         self._idle: queue.LifoQueue[Connection | None] = queue.LifoQueue()
         for _ in range(size):
             self._idle.put(None)
@@ -76,14 +80,28 @@ class Database(ABC):
             if connection is not None and not self.is_private:
                 connection.close()
                 connection = None
+                self.close()  # after a restart of the server, the idle ones are dead too
             raise Unavailable(" ".join(str(error).split())) from error
         finally:
             self._idle.put(connection)
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        with self.connection() as connection, connection.transaction():
+    def transaction(self, *, alone: bool = False) -> Iterator[Connection]:
+        with self.connection() as connection, connection.transaction(alone=alone):
             yield connection
+
+    @contextmanager
+    def announcing(self) -> Iterator[Connection]:
+        """A transaction that changes what running services hold in memory."""
+        with self.transaction() as connection:
+            # First, so that its lock puts such changes in a line.
+            connection.change("UPDATE toolwire_meta SET revision = revision + 1")
+            yield connection
+            connection.notify()
+        self.after_announcing()
+
+    def listen(self, wake: Callable[[], None], is_stopped: Callable[[], bool]) -> None:  # noqa: B027
+        """Call `wake` at each notice, until stopped. It only shortens a poll, so a database may have none."""
 
     def query(self, sql: str, *values: object) -> list[Row]:
         with self.connection() as connection:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from toolwire.core.caller import DEFAULT_LEVELS, Caller
 from toolwire.core.errors import ConfigError, suggest
 from toolwire.core.values import decode, to_text
-from toolwire.store.database import Connection, Database
+from toolwire.store.database import Database
 
 # No brackets, so that no key shares a name, and thus claims, with a built-in caller.
 _NAME = re.compile(r"[\w.@-]{1,64}")
@@ -27,11 +27,6 @@ def hash_of(secret: bytes) -> str:
     return hashlib.sha256(secret).hexdigest()
 
 
-def announce(connection: Connection) -> None:
-    """Tell running services, in the same transaction, that there is something new to load."""
-    connection.change("UPDATE toolwire_meta SET revision = revision + 1")
-
-
 class Keys:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -47,21 +42,35 @@ class Keys:
             )
         secret = f"tw_{secrets.token_urlsafe(32)}"
         tools = None if caller.tools is None else to_text(caller.tools)
-        with self._database.transaction() as connection:
+        with self._database.announcing() as connection:
             if not connection.change(
                 "INSERT INTO toolwire_keys VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) ON CONFLICT DO NOTHING",
                 *(hash_of(secret.encode()), caller.name, caller.authority, int(caller.operator), tools),
                 *(caller.rate, caller.rate_period, connection.now(), expires_at),
             ):
                 raise ConfigError(f"There is a key named {caller.name!r}. Revoke it, or choose another name.")
-            announce(connection)
         return secret
 
+    def create_sign_in(self, seconds: float) -> str:
+        """The secret of a link to the console. It is no key, so the store stays open to anonymous callers."""
+        secret = secrets.token_urlsafe(32)
+        with self._database.announcing() as connection:
+            now = connection.now()
+            connection.change("DELETE FROM toolwire_sign_ins WHERE expires_at < ?", now)
+            connection.change(
+                "INSERT INTO toolwire_sign_ins VALUES (?, ?)", hash_of(secret.encode()), now + seconds
+            )
+        return secret
+
+    def sign_ins(self) -> dict[str, float]:
+        """When each expires, by hash."""
+        return dict(self._database.query("SELECT hash, expires_at FROM toolwire_sign_ins"))
+
     def revoke(self, name: str) -> None:
-        with self._database.transaction() as connection:
+        with self._database.announcing() as connection:
             sql = "UPDATE toolwire_keys SET revoked_at = ? WHERE name = ? AND revoked_at IS NULL"
             if connection.change(sql, connection.now(), name):
-                return announce(connection)
+                return
         names = [key.caller.name for key in self.all() if key.revoked_at is None]
         raise ConfigError(f"No key in force is named {name!r}.{suggest(name, names)}")
 

@@ -57,7 +57,50 @@ MIGRATIONS = [
     CREATE INDEX toolwire_calls_request ON toolwire_calls (request_id);
     CREATE INDEX toolwire_calls_trace ON toolwire_calls (trace_id, id) WHERE trace_id <> '';
     CREATE INDEX toolwire_calls_failed ON toolwire_calls (id) WHERE code <> 20000;
-    CREATE INDEX toolwire_calls_code ON toolwire_calls (code, id) WHERE code <> 20000
+    CREATE INDEX toolwire_calls_code ON toolwire_calls (code, id) WHERE code <> 20000;
+
+    CREATE TABLE toolwire_counts (
+        span INTEGER NOT NULL,
+        at BIGINT NOT NULL,
+        tool TEXT NOT NULL,
+        version TEXT NOT NULL,
+        code INTEGER NOT NULL,
+        bucket INTEGER NOT NULL,
+        calls BIGINT NOT NULL,
+        total_ms DOUBLE PRECISION NOT NULL,
+        PRIMARY KEY (span, at, tool, version, code, bucket)
+    );
+    CREATE INDEX toolwire_counts_tool ON toolwire_counts (tool, span, at);
+
+    CREATE TABLE toolwire_mistakes (
+        tool TEXT NOT NULL,
+        day BIGINT NOT NULL,
+        field TEXT NOT NULL,
+        rule TEXT NOT NULL,
+        calls BIGINT NOT NULL,
+        example TEXT NOT NULL,
+        PRIMARY KEY (tool, day, field, rule)
+    );
+
+    CREATE TABLE toolwire_versions (
+        tool TEXT NOT NULL,
+        version TEXT NOT NULL,
+        name TEXT NOT NULL,
+        canary DOUBLE PRECISION,
+        PRIMARY KEY (tool, version)
+    );
+
+    CREATE TABLE toolwire_rollouts (
+        tool TEXT NOT NULL,
+        version TEXT NOT NULL,
+        percent DOUBLE PRECISION,
+        PRIMARY KEY (tool, version)
+    );
+
+    CREATE TABLE toolwire_sign_ins (
+        hash TEXT PRIMARY KEY,
+        expires_at DOUBLE PRECISION NOT NULL
+    )
     """,
 ]
 
@@ -79,7 +122,7 @@ def migrate(database: Database) -> str:
     except (Unavailable, ValueError):
         format = 0
     if format < len(MIGRATIONS):  # a current store opens without a write, so also on a full disk
-        with database.connection() as connection, connection.transaction(alone=True):
+        with database.transaction(alone=True) as connection:
             id, format = _upgrade(connection, database.serial)
     if format > len(MIGRATIONS):
         raise ConfigError(

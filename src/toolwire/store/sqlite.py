@@ -61,5 +61,8 @@ class _Connection:
         with self._raw:
             yield
 
+    def notify(self) -> None:
+        pass
+
     def close(self) -> None:
         self._raw.close()

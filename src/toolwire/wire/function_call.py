@@ -2,6 +2,7 @@
 
 import dataclasses
 from typing import Any
+from urllib.parse import parse_qsl
 
 import msgspec
 
@@ -89,6 +90,10 @@ def read_meta(document: JsonObject) -> ToolInfo:
 def tool_from_meta(meta: JsonObject, handler: Handler, **options: Any) -> Tool:
     """A tool from a `ToolMeta` document. `options` are those of `Tool`, and override the document."""
     return Tool(handler=handler, **(dataclasses.asdict(read_meta(meta)) | options))
+
+
+def read_session(query: bytes) -> str:
+    return dict(parse_qsl(query.decode(errors="replace"))).get("trace_id", "")
 
 
 def read_request(body: bytes, nesting: int) -> Request:

@@ -84,6 +84,7 @@ def read_descriptor(entry: Json, *, normalised: bool = False) -> ToolInfo:
         authority=str(entry.get("authority") or "common"),
         effect=entry["effect"] if entry.get("effect") in EFFECTS else "write",
         timeout=timeout if type(timeout) in (int, float) and 0 < timeout < 1e9 else 30.0,
+        canary=entry["canary"] if type(entry.get("canary")) in (int, float) else None,
         via=tuple(map(str, entry["via"])) if isinstance(entry.get("via"), list) else (),
     )
 

@@ -146,6 +146,8 @@ def write_descriptor(tool: ToolInfo) -> JsonObject:
     }
     if tool.output_schema is not None:
         descriptor["outputSchema"] = tool.output_schema
+    if tool.canary is not None:
+        descriptor["canary"] = tool.canary
     if tool.via:
         descriptor["via"] = tool.via
     return descriptor

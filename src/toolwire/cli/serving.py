@@ -1,0 +1,135 @@
+"""What `toolwire serve` does, in one process or in each of its workers."""
+
+import functools
+import gc
+import os
+import socket
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from toolwire.cli.lint import refuse_errors
+from toolwire.cli.output import say
+from toolwire.cli.stores import DEFAULT_STORE
+from toolwire.cli.telemetry import configure_telemetry
+from toolwire.config.targets import Loaded, load_target
+from toolwire.core.errors import ConfigError
+from toolwire.core.extras import require
+from toolwire.core.tool import ToolInfo
+from toolwire.server.app import create_app
+from toolwire.server.run import Server, check_tls, listen, run_loop, url_of
+from toolwire.service.service import Service
+from toolwire.store.database import Unavailable
+
+_SOURCES_SECONDS = 10.0
+_SIGN_IN_HOURS = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Serving:
+    target: str
+    store: str | None
+    reload: bool
+    no_auth: bool
+    allowed_origins: Sequence[str]
+    strict: bool
+    ignored_rules: Sequence[str]
+    tls_cert: str | None
+    tls_key: str | None
+    log_arguments: bool
+    log_format: str
+
+    def over_http(self, host: str, port: int, workers: int) -> None:
+        check_tls(self.tls_cert, self.tls_key)
+        loaded = self._load()
+        store = loaded.service.keeper.store()
+        say(f"Store: {store.name}")
+        if workers > 1 and store.database.is_private:
+            raise ConfigError("Workers cannot share a store in memory. Give --store a file or a URL.")
+        with listen(host, port) as listener:
+            url = url_of(listener, tls=bool(self.tls_cert))
+            sign_in = _sign_in_line(loaded.service, url)
+
+            def announce(tools: str) -> None:
+                say(f"Serving {tools} at {url}{f' with {workers} workers' * (workers > 1)}\n{sign_in}")
+
+            if workers == 1:
+                return self._serve(loaded, listener, None, announce)
+            from toolwire.server.workers import run_workers
+
+            loaded.service.keeper.close()
+            with tempfile.TemporaryDirectory(prefix="toolwire-") as folder:
+                return run_workers(workers, functools.partial(self._work, listener, Path(folder)), announce)
+
+    def over_stdio(self) -> None:
+        from toolwire.server.stdio import claim_stdio
+
+        require("mcp", "mcp", "--stdio")
+        streams = claim_stdio()  # before any of the user's code can print
+        loaded = self._load()
+        say(f"Store: {loaded.service.keeper.store().name}")
+
+        async def serve() -> None:
+            from toolwire.server.mcp.stdio import serve_stdio
+
+            async with loaded as service:
+                say(f"Serving {self._ready(service)} on standard input and output")
+                await serve_stdio(service, streams, key=os.environ.get("TOOLWIRE_KEY"), no_auth=self.no_auth)
+
+        run_loop(serve())
+
+    def _work(self, listener: socket.socket, folder: Path, announce: Callable[[str], None]) -> None:
+        loaded = self._load()
+        try:
+            self._serve(loaded, listener, folder, announce)
+        finally:
+            loaded.service.keeper.close()
+
+    def _serve(
+        self, loaded: Loaded, listener: socket.socket, folder: Path | None, announce: Callable[[str], None]
+    ) -> None:
+        app = create_app(loaded.service, no_auth=self.no_auth, allowed_origins=self.allowed_origins)
+        app.workers_folder = folder
+        server = Server(app, self.tls_cert, self.tls_key)
+
+        async def serve() -> None:
+            async with loaded as service:
+                tools = self._ready(service)
+                with server.capture_signals():  # whoever reads the announcement may stop us at once
+                    announce(tools)
+                    await server.serve([listener])
+
+        run_loop(serve())
+
+    def _load(self) -> Loaded:
+        sys.dont_write_bytecode |= self.reload
+        # Calls make many objects and few cycles, so by default the collector would run every few calls for nothing.
+        gc.set_threshold(20_000)
+        loaded = load_target(self.target, reload=self.reload, patience=_SOURCES_SECONDS, vet=self._vet)
+        service = loaded.service
+        self._vet(service.catalog.tools())
+        service.keeper.move_to(self.store or service.keeper.location or loaded.folder / DEFAULT_STORE)
+        service.pipeline.records.with_arguments &= self.log_arguments
+        configure_telemetry(self.log_format, service.name)
+        return loaded
+
+    def _ready(self, service: Service) -> str:
+        if service.sources:  # a gateway's tools have only now arrived
+            self._vet(service.catalog.tools())
+        count = len(service.catalog.families())
+        return f"{count} tool{'s' * (count != 1)} of {service.name!r}"
+
+    def _vet(self, tools: Sequence[ToolInfo]) -> None:
+        if self.strict:
+            refuse_errors(tools, self.ignored_rules)
+
+
+def _sign_in_line(service: Service, url: str) -> str:
+    url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+    try:
+        secret = service.keeper.store().keys.create_sign_in(_SIGN_IN_HOURS * 3600)
+    except Unavailable as error:
+        return f"Console: {url}/console (with an operator's key; no sign-in link could be stored: {error})"
+    return f"Console, for {_SIGN_IN_HOURS} hours: {url}/console?token={secret}"

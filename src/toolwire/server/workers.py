@@ -1,0 +1,87 @@
+"""Several processes behind one socket."""
+
+import contextlib
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+
+from toolwire.core.errors import ConfigError
+
+logger = logging.getLogger("toolwire")
+
+Work = Callable[[Callable[[str], None]], None]
+"""Serves until SIGTERM, and calls its argument with a description once it is ready. It must pickle."""
+
+_TICK_SECONDS = 0.2
+_RESTART_SECONDS = 1.0
+# Spawned, because a fork would copy the connections and threads of the user's own modules.
+_processes = multiprocessing.get_context("spawn")
+
+
+def run_workers(count: int, work: Work, announce: Callable[[str], None]) -> None:
+    """Until SIGTERM or SIGINT. A worker that dies is replaced; one that cannot start at first is a `ConfigError`."""
+    signals: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda number, _: signals.append(number))
+    workers = dict(_start(work) for _ in range(count))
+    try:
+        descriptions = [_first_word(report, signals) for report in workers.values()]
+        if not signals:
+            announce(descriptions[0])
+        while not signals:
+            wait([worker.sentinel for worker in workers], _TICK_SECONDS)
+            for worker in [worker for worker in workers if not worker.is_alive() and not signals]:
+                logger.error("Worker %d ended with status %d, and is replaced.", worker.pid, worker.exitcode)
+                workers.pop(worker).close()
+                time.sleep(_RESTART_SECONDS / count)
+                workers.update([_start(work)])
+    finally:
+        for worker in workers:
+            worker.terminate()
+        while alive := [worker for worker in workers if worker.is_alive()]:
+            wait([worker.sentinel for worker in alive], _TICK_SECONDS)
+            for worker in alive if signal.SIGINT in signals[1:] else ():
+                worker.kill()
+
+
+def _start(work: Work) -> tuple[BaseProcess, Connection]:
+    ours, theirs = _processes.Pipe(duplex=False)
+    worker = _processes.Process(target=_be_worker, args=(work, theirs))
+    with theirs:
+        worker.start()
+    return worker, ours
+
+
+def _first_word(report: Connection, signals: list[int]) -> str:
+    while not signals:
+        if report.poll(_TICK_SECONDS):
+            try:
+                word: str | ConfigError = report.recv()
+            except EOFError:
+                word = ConfigError("A worker ended before it was ready.")
+            if isinstance(word, ConfigError):
+                raise word
+            return word
+    return ""
+
+
+def _be_worker(work: Work, report: Connection) -> None:
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=end_with_parent, name="toolwire parent", daemon=True).start()
+    try:
+        work(report.send)
+    except ConfigError as error:
+        logger.error("A worker cannot start: %s", error)
+        with contextlib.suppress(OSError):
+            report.send(error)
+        raise SystemExit(2) from None

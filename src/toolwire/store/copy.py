@@ -1,0 +1,37 @@
+"""Copying a SQLite store to PostgreSQL."""
+
+from toolwire.core.errors import ConfigError
+from toolwire.store.database import Connection, change_rows
+from toolwire.store.store import Store
+
+_TABLES = ("keys", "claims", "calls", "counts", "mistakes", "versions", "rollouts")
+_ROWS_A_READ = 5000
+
+
+def copy_store(source: Store, target: Store) -> dict[str, int]:
+    """All or nothing. Returns the rows of each table. The id goes along, so that resends still find their claims."""
+    if source.id == target.id:
+        raise ConfigError(f"{target.name} is already this store, or a copy of it.")
+    # The source's write lock keeps a service that is still running from adding a claim meanwhile.
+    with source.database.transaction() as old, target.database.announcing() as new:
+        if old.query("SELECT 1 FROM toolwire_claims WHERE state = 'running' AND lease_until > ?", old.now()):
+            raise ConfigError(f"Writes are running on {source.name}. Stop its services, then copy.")
+        if any(new.query(f"SELECT 1 FROM toolwire_{table} LIMIT 1") for table in ("keys", "claims", "calls")):
+            raise ConfigError(f"{target.name} is in use already. Copy into an empty database.")
+        copied = {table: _copy_table(old, new, f"toolwire_{table}") for table in _TABLES}
+        [meta] = old.query("SELECT id, dropped_calls, levels FROM toolwire_meta")
+        new.change("UPDATE toolwire_meta SET id = ?, dropped_calls = ?, levels = ?", *meta)
+        new.query(
+            "SELECT setval(pg_get_serial_sequence('toolwire_calls', 'id'), max(id)) FROM toolwire_calls"
+        )
+    return copied
+
+
+def _copy_table(old: Connection, new: Connection, table: str) -> int:
+    new.change(f"DELETE FROM {table}")
+    copied, last = 0, -1
+    sql = f"SELECT rowid, * FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?"
+    while rows := old.query(sql, last, _ROWS_A_READ):
+        copied += change_rows(new, f"INSERT INTO {table} VALUES {{rows}}", [row[1:] for row in rows])
+        last = rows[-1][0]
+    return copied

@@ -1,0 +1,129 @@
+"""Operators' word on which versions run, and the versions that they can choose from."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from toolwire.core.errors import ConfigError, suggest
+from toolwire.core.family import Overrides, Split, split
+from toolwire.core.tool import Tool, version_order
+from toolwire.store.database import Connection, Database, change_rows
+
+
+class Release(NamedTuple):
+    """A tool that is served in several versions, or that has an override."""
+
+    tool: str
+    name: str
+    declared: dict[str, float | None]
+    """Each version's own `canary`, from the lowest version."""
+    overrides: Overrides
+
+    @property
+    def split(self) -> Split:
+        return split(self.declared, self.overrides)
+
+    def is_rolled_back(self, version: str) -> bool:
+        return self.overrides.get(version, 0) is None
+
+    def shares(self) -> dict[str, float]:
+        """The percent of sessions that each version gets."""
+        stable, canaries = self.split
+        shares, left = dict.fromkeys(self.declared, 0.0), 100.0
+        for version, percent in canaries.items():
+            shares[version] = left * percent / 100
+            left -= shares[version]
+        return shares if stable is None else shares | {stable: left}
+
+    def role(self, version: str) -> str:
+        stable, canaries = self.split
+        if self.is_rolled_back(version):
+            return "rolled back"
+        return "stable" if version == stable else "canary" if version in canaries else "pinned only"
+
+
+class Rollouts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def overrides(self) -> dict[str, dict[str, float | None]]:
+        with self._database.connection() as connection:
+            return _overrides(connection)
+
+    def all(self) -> list[Release]:
+        with self._database.connection() as connection:
+            return _releases(connection)
+
+    def find(self, tool: str) -> Release:
+        """By id or name. Raises `ConfigError`."""
+        return _find(self.all(), tool)
+
+    def set(self, tool: str, percent: float | None, version: str | None = None) -> str:
+        """Give a version `percent` of the sessions, or roll it back with `None`. Returns the version.
+
+        Without `version` it is the highest. A rollback repeated by mistake thus takes no second version with it.
+        """
+        if percent is not None and not 0 <= percent <= 100:
+            raise ConfigError(f"A percent is from 0 to 100, not {percent:g}.")
+        with self._database.announcing() as connection:
+            release = _find(_releases(connection), tool)
+            version = version or list(release.declared)[-1]
+            if version not in release.declared:
+                raise ConfigError(
+                    f"{release.tool} has no version {version!r}. It has: {', '.join(release.declared)}."
+                )
+            after = release._replace(overrides={**release.overrides, version: percent}).split
+            if after.stable is None or (after.stable == version and percent != 100):
+                raise ConfigError(f"{release.tool} has no version below {version} to take its sessions.")
+            sql = """INSERT INTO toolwire_rollouts VALUES (?, ?, ?)
+                     ON CONFLICT (tool, version) DO UPDATE SET percent = excluded.percent"""
+            connection.change(sql, release.tool, version, percent)
+        return version
+
+    def reset(self, tool: str) -> None:
+        """Drop a tool's overrides, so that its code decides again."""
+        with self._database.announcing() as connection:
+            release = _find(_releases(connection), tool)
+            connection.change("DELETE FROM toolwire_rollouts WHERE tool = ?", release.tool)
+
+    def declare(self, tools: Iterable[Tool]) -> None:
+        """Record what a service offers, for commands that see only the store. Other services' tools stay."""
+        served: dict[str, set[tuple[object, ...]]] = {}
+        for tool in tools:
+            canary = None if tool.canary is None else float(tool.canary)
+            served.setdefault(tool.id, set()).add((tool.id, tool.version, tool.name, canary))
+        recorded: dict[str, set[tuple[object, ...]]] = {}
+        for row in self._database.query("SELECT tool, version, name, canary FROM toolwire_versions"):
+            recorded.setdefault(row[0], set()).add(row)
+        overridden = self.overrides()
+        wanted = {id: rows if len(rows) > 1 or id in overridden else set() for id, rows in served.items()}
+        if stale := [id for id, rows in wanted.items() if rows != recorded.get(id, set())]:
+            with self._database.transaction(alone=True) as connection:
+                for id in stale:
+                    connection.change("DELETE FROM toolwire_versions WHERE tool = ?", id)
+                    change_rows(connection, "INSERT INTO toolwire_versions VALUES {rows}", list(wanted[id]))
+
+
+def _overrides(connection: Connection) -> dict[str, dict[str, float | None]]:
+    found: dict[str, dict[str, float | None]] = {}
+    for tool, version, percent in connection.query("SELECT tool, version, percent FROM toolwire_rollouts"):
+        found.setdefault(tool, {})[version] = percent
+    return found
+
+
+def _releases(connection: Connection) -> list[Release]:
+    overrides, releases = _overrides(connection), dict[str, Release]()
+    rows = connection.query("SELECT tool, version, name, canary FROM toolwire_versions")
+    for tool, version, name, canary in sorted(rows, key=lambda row: (row[0], version_order(row[1]))):
+        releases.setdefault(tool, Release(tool, name, {}, overrides.get(tool, {}))).declared[version] = canary
+    return list(releases.values())
+
+
+def _find(releases: list[Release], tool: str) -> Release:
+    by_word = {release.name: release for release in releases} | {
+        release.tool: release for release in releases
+    }
+    if tool not in by_word:
+        raise ConfigError(
+            f"No tool {tool!r} has been served from this store in several versions.{suggest(tool, by_word)}"
+        )
+    return by_word[tool]

@@ -1,0 +1,126 @@
+"""Counts by minute and hour, kept beside the call log so that no chart has to read the log."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from toolwire.core.result import Code
+from toolwire.core.values import storable
+from toolwire.store.database import Connection, Database, change_rows
+from toolwire.store.tally import BUCKETS_MS, DAY, HOUR, MINUTE, Cell
+
+MINUTES_KEPT = 3 * HOUR
+
+_ALL_TOOLS = ""
+_ADD_COUNTS = """
+    INSERT INTO toolwire_counts VALUES {rows} ON CONFLICT (span, at, tool, version, code, bucket) DO UPDATE
+    SET calls = toolwire_counts.calls + excluded.calls, total_ms = toolwire_counts.total_ms + excluded.total_ms
+"""
+_ADD_MISTAKES = """
+    INSERT INTO toolwire_mistakes VALUES {rows} ON CONFLICT (tool, day, field, rule) DO UPDATE
+    SET calls = toolwire_mistakes.calls + excluded.calls, example = excluded.example
+"""
+
+
+class Summary(msgspec.Struct):
+    calls: int = 0
+    caller_errors: int = 0
+    """40001 and 40003: the call was wrong, and says nothing of the tool."""
+    business_errors: int = 0
+    tool_errors: int = 0
+    """50002 and 50003."""
+    total_ms: float = 0.0
+    buckets: list[int] = msgspec.field(default_factory=lambda: [0] * (len(BUCKETS_MS) + 1))
+    """Durations, like `total_ms` without callers' errors, which end at once."""
+
+    def add(self, code: int, bucket: int, calls: int, total_ms: float) -> None:
+        self.calls += calls
+        if code in (Code.PARAM_ERROR, Code.PERMISSION_DENY):
+            self.caller_errors += calls
+            return
+        self.business_errors += calls * (code == Code.BUSINESS_ERROR)
+        self.tool_errors += calls * (code in (Code.TIMEOUT_ERROR, Code.SERVER_ERROR))
+        self.total_ms += total_ms
+        self.buckets[bucket] += calls
+
+    @property
+    def mean_ms(self) -> float | None:
+        return self.total_ms / timed if (timed := sum(self.buckets)) else None
+
+    def percentile_ms(self, percent: float) -> float | None:
+        """An estimate, from within the bucket that holds it."""
+        rank = sum(self.buckets) * percent / 100
+        for low, high, calls in zip(
+            (0, *BUCKETS_MS), (*BUCKETS_MS, BUCKETS_MS[-1]), self.buckets, strict=True
+        ):
+            if calls and rank <= calls:
+                return low + (high - low) * rank / calls
+            rank -= calls
+        return None
+
+
+class CommonMistake(NamedTuple):
+    field: str
+    rule: str
+    calls: int
+    example: str
+
+
+class Statistics:
+    """`seconds` is how far back to look, rounded up to whole steps."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @staticmethod
+    def step(seconds: float) -> int:
+        return MINUTE if seconds <= MINUTES_KEPT else HOUR
+
+    def over_time(self, seconds: float, tool: str | None = None) -> dict[int, Summary]:
+        """By the start of each step that had calls."""
+        return {int(at): one for at, one in self._grouped("at", seconds, "=", tool or _ALL_TOOLS).items()}
+
+    def by_version(self, seconds: float, tool: str) -> dict[str, Summary]:
+        """Calls that ended before a version was chosen are under the empty one."""
+        return self._grouped("version", seconds, "=", tool)
+
+    def by_tool(self, seconds: float) -> dict[str, Summary]:
+        return self._grouped("tool", seconds, "<>", _ALL_TOOLS)
+
+    def mistakes(self, seconds: float, tool: str, limit: int = 20) -> list[CommonMistake]:
+        sql = """SELECT field, rule, sum(calls), max(example) FROM toolwire_mistakes WHERE tool = ? AND day > ?
+                 GROUP BY field, rule ORDER BY 3 DESC, 1, 2 LIMIT ?"""
+        with self._database.connection() as connection:
+            rows = connection.query(sql, storable(tool), int(connection.now() - seconds) - DAY, limit)
+        return [CommonMistake(field, rule, int(calls), example) for field, rule, calls, example in rows]
+
+    def _grouped(
+        self, column: Literal["at", "version", "tool"], seconds: float, test: Literal["=", "<>"], tool: str
+    ) -> dict[str, Summary]:
+        step, found = self.step(seconds), dict[str, Summary]()
+        sql = f"""SELECT {column}, code, bucket, sum(calls), sum(total_ms) FROM toolwire_counts
+                  WHERE span = ? AND at > ? AND tool {test} ? GROUP BY 1, 2, 3"""
+        with self._database.connection() as connection:
+            rows = connection.query(sql, step, int(connection.now() - seconds) - step, storable(tool))
+        for group, code, bucket, calls, total_ms in rows:
+            if group not in found:
+                found[group] = Summary()
+            found[group].add(code, bucket, int(calls), total_ms)
+        return found
+
+
+def write_counts(
+    connection: Connection,
+    counts: Mapping[tuple[int, Cell], list[float]],
+    mistakes: Mapping[tuple[str, int, str, str], tuple[int, str]],
+) -> None:
+    rows: dict[tuple[object, ...], list[float]] = {}
+    for (at, (tool, version, code, bucket)), (calls, total_ms) in counts.items():
+        for span in (MINUTE, HOUR):
+            for subject in ((tool, version), (_ALL_TOOLS, "")):
+                sums = rows.setdefault((span, at - at % span, *subject, code, bucket), [0, 0.0])
+                sums[0] += calls
+                sums[1] += total_ms
+    change_rows(connection, _ADD_COUNTS, [(*key, *sums) for key, sums in rows.items()])
+    change_rows(connection, _ADD_MISTAKES, [(*key, *rest) for key, rest in mistakes.items()])
