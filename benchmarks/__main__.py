@@ -4,12 +4,27 @@ import argparse
 import sys
 from collections.abc import Callable
 
-from benchmarks import bfcl_calls, bfcl_exports, calls, search, updates
+from benchmarks import (
+    bfcl_calls,
+    bfcl_exports,
+    calls,
+    catalog,
+    clients,
+    endurance,
+    entrances,
+    search,
+    updates,
+)
 from benchmarks.harness import BenchmarkError, Options
 from benchmarks.report import print_environment
 
 MEASURES: dict[str, Callable[[Options], None]] = {
     "calls": calls.run,
+    "entrances": entrances.run,
+    "clients": clients.run,
+    "catalog": catalog.run,
+    "imports": catalog.run_imports,
+    "endurance": endurance.run,
     "updates": updates.run,
     "bfcl": bfcl_calls.run,
     "exports": bfcl_exports.run,

@@ -53,10 +53,10 @@ class Dataset:
 
 def load() -> Dataset:
     questions = []
-    with zipfile.ZipFile(_wheel()) as wheel:
+    with zipfile.ZipFile(wheel_file()) as wheel:
         for name in SETS:
-            answers = {row["id"]: row["ground_truth"] for row in _rows(wheel, f"possible_answer/{name}")}
-            questions += [_question(row, answers[row["id"]]) for row in _rows(wheel, name)]
+            answers = {row["id"]: row["ground_truth"] for row in read_rows(wheel, f"possible_answer/{name}")}
+            questions += [_question(row, answers[row["id"]]) for row in read_rows(wheel, name)]
     definitions: dict[str, list[Definition]] = {}
     for question in questions:
         for definition in question.offered:
@@ -65,7 +65,7 @@ def load() -> Dataset:
     return Dataset(questions, definitions)
 
 
-def _wheel() -> Path:
+def wheel_file() -> Path:
     wheel = CACHE / f"bfcl_eval-{VERSION}-py3-none-any.whl"
     if not wheel.exists():
         CACHE.mkdir(exist_ok=True)
@@ -81,7 +81,7 @@ def _wheel() -> Path:
     return wheel
 
 
-def _rows(wheel: zipfile.ZipFile, name: str) -> list[dict[str, Any]]:
+def read_rows(wheel: zipfile.ZipFile, name: str) -> list[dict[str, Any]]:
     return [json.loads(line) for line in wheel.read(f"bfcl_eval/data/{name}.json").splitlines()]
 
 

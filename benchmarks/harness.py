@@ -17,7 +17,7 @@ import psutil
 REPOSITORY_ROOT = Path(__file__).resolve().parent.parent
 PYTHON_M = (sys.executable, "-m")
 HOST = "127.0.0.1"
-START_TIMEOUT_SECONDS = 60
+START_TIMEOUT_SECONDS = 180
 STOP_TIMEOUT_SECONDS = 10
 
 
@@ -36,6 +36,7 @@ class Server:
     name: str
     url: str
     process: psutil.Process
+    start_seconds: float
 
     def cpu_seconds(self) -> float:
         """User and system time so far, of the server and its children, running or ended."""
@@ -48,17 +49,22 @@ class Server:
 
 
 @contextmanager
-def serve_toolwire(module: str) -> Iterator[tuple[Server, str]]:
-    """Serve a module in `benchmarks.servers` as in production: a store file, the call log on, and the key given."""
+def serve_toolwire(
+    module: str | Path, environment: Mapping[str, str] | None = None, *, logs_calls: bool = True
+) -> Iterator[tuple[Server, str]]:
+    """Serve a file, or a module in `benchmarks.servers`, with a store file, the call log on, and the key given."""
     with tempfile.TemporaryDirectory() as folder:
         store = f"--store={Path(folder) / 'toolwire.db'}"
-        key = _toolwire("keys", "create", "bench", store).stdout.strip()
-        command = ["toolwire", "serve", f"benchmarks/servers/{module}.py", store]
-        with serve_command("Toolwire", [*PYTHON_M, *command], ready_path="/healthz") as server:
+        key = _toolwire("keys", "create", "bench", "--operator", store).stdout.strip()
+        target = str(module) if isinstance(module, Path) else f"benchmarks/servers/{module}.py"
+        command = ["toolwire", "serve", target, store]
+        with serve_command(
+            "Toolwire", [*PYTHON_M, *command], ready_path="/healthz", environment=environment
+        ) as server:
             yield server, key
         # A log that is empty, or that warns of dropped records, would make calls look cheaper than they are.
         log = _toolwire("calls", "--limit=1", store)
-        if not log.stdout or "Warning" in log.stderr:
+        if (logs_calls and not log.stdout) or "Warning" in log.stderr:
             raise BenchmarkError(f"Toolwire did not log every call:\n{log.stderr.strip()}")
 
 
@@ -92,7 +98,7 @@ def serve_command(
     start_seconds: float = START_TIMEOUT_SECONDS,
 ) -> Iterator[Server]:
     """Run a server that takes `--port`."""
-    port = _free_port()
+    port, began = _free_port(), time.monotonic()
     # A file, since a pipe that nobody reads would fill up and stall the server.
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
@@ -111,7 +117,7 @@ def serve_command(
                     output = log.read().decode(errors="replace").strip()
                     raise BenchmarkError(f"{name} did not start. Its output:\n{output}")
                 time.sleep(0.01)
-            yield Server(name, f"http://{HOST}:{port}", psutil.Process(process.pid))
+            yield Server(name, f"http://{HOST}:{port}", psutil.Process(process.pid), time.monotonic() - began)
         finally:
             _stop(process)
 

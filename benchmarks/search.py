@@ -96,10 +96,10 @@ async def _latency(categories: list[Category]) -> list[list[str]]:
 
 
 def _held_out(name: str) -> Category:
-    with zipfile.ZipFile(bfcl._wheel()) as wheel:
-        rows = bfcl._rows(wheel, f"BFCL_v4_{name}")
+    with zipfile.ZipFile(bfcl.wheel_file()) as wheel:
+        rows = bfcl.read_rows(wheel, f"BFCL_v4_{name}")
         truths = {
-            row["id"]: row["ground_truth"] for row in bfcl._rows(wheel, f"possible_answer/BFCL_v4_{name}")
+            row["id"]: row["ground_truth"] for row in bfcl.read_rows(wheel, f"possible_answer/BFCL_v4_{name}")
         }
     tools: dict[str, Definition] = {}
     questions = []

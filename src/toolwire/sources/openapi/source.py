@@ -12,6 +12,8 @@ from toolwire.client.http import parse_url, shown
 from toolwire.core.errors import ConfigError, Failure
 from toolwire.core.limits import Limits
 from toolwire.core.tool import Effect, Tool
+from toolwire.core.values import Json
+from toolwire.schema.structure import map_subschemas
 from toolwire.sources.openapi.backend import Backend, Route
 from toolwire.sources.openapi.credentials import Credentials
 from toolwire.sources.openapi.document import Document, Entry, Unsupported
@@ -115,7 +117,9 @@ class OpenApiSource:
         return Tool(
             name=name,
             description=operation.description,
-            input_schema=operation.input_schema,
+            input_schema=_without_null_defaults(operation.input_schema)
+            if entry.method == "PATCH"
+            else operation.input_schema,
             output_schema=operation.output_schema,
             effect=effect,
             handler=partial(
@@ -130,3 +134,11 @@ class OpenApiSource:
     def _down(self, fault: str) -> Down:
         where = self._location if isinstance(self._location, Path) else shown(self._location)
         return Down(f"The document {where} {fault}.")
+
+
+def _without_null_defaults(schema: Json) -> Json:
+    """In a PATCH null clears a field and absence keeps it, so no reader may take the two for the same."""
+    if not isinstance(schema, dict):
+        return schema
+    kept = {keyword: value for keyword, value in schema.items() if (keyword, value) != ("default", None)}
+    return map_subschemas(kept, _without_null_defaults)
