@@ -55,7 +55,7 @@ def run(options: Options) -> None:
             medians = compare(cases, options)
     baseline = medians[sdk.name].cpu_us_per_call
     print_table(
-        f"entrances: as for calls, median of {options.rounds} rounds; a gateway's CPU is its own, without its upstream's",
+        f"entrances: as for calls, median of {options.rounds} rounds; a gateway's CPU leaves out its upstream's",
         ["Way in", "CPU µs a call", "Calls/s", "CPU vs mcp SDK"],
         (
             [

@@ -2,11 +2,17 @@
 
 import asyncio
 import os
+import time
 from pathlib import Path
 
 from toolwire import Limits, Service
 
 LEDGER = Path(os.environ["TOOLWIRE_FAULT_LEDGER"])
+
+if skew := int(os.environ.get("TOOLWIRE_FAULT_CLOCK", "0")):
+    true_ns = time.time_ns
+    time.time_ns = lambda: true_ns() + skew * 10**9
+    time.time = lambda: time.time_ns() / 10**9
 
 # A short lease, so that writes cut off by a kill are soon declared unknown.
 service = Service("ledger", limits=Limits(lease_seconds=1.0))
@@ -24,6 +30,18 @@ async def record(number: int, pause: float) -> dict[str, int]:
     await asyncio.to_thread(_append, number)
     await asyncio.sleep(pause)
     return {"number": number}
+
+
+@service.tool(version="2.0")
+@service.tool(version="1.0")
+async def touch() -> None:
+    """A write that leaves the ledger alone, and has a version to roll back."""
+
+
+@service.tool(effect="read")
+async def clock() -> float:
+    """This process's time."""
+    return time.time()
 
 
 def _append(number):

@@ -8,7 +8,7 @@ import asyncio
 import os
 import random
 from collections import Counter
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -34,11 +34,15 @@ class Ledger:
 class RestartableServer:
     """`toolwire serve` with the ledger's tool, always on the same port and store."""
 
-    def __init__(self, store, ledger):
+    def __init__(self, store, ledger, *, clock_skew=0):
         self.port = free_port()
+        self.url = f"http://{HOST}:{self.port}"
         self.kills = 0
         self._store = store
-        self._environment = os.environ | {"TOOLWIRE_FAULT_LEDGER": str(ledger.path)}
+        self._environment = os.environ | {
+            "TOOLWIRE_FAULT_LEDGER": str(ledger.path),
+            "TOOLWIRE_FAULT_CLOCK": str(clock_skew),
+        }
 
     async def __aenter__(self):
         await self.start()
@@ -60,8 +64,23 @@ class RestartableServer:
         self._process.kill()
         self.kills += 1
 
+    async def terminate(self):
+        """SIGTERM. Returns the exit status."""
+        self._process.popen.terminate()
+        return await asyncio.to_thread(self._process.popen.wait, 25)
+
     def _spawn(self):
         self._process = Process(SERVICE, "--store", self._store, port=self.port, env=self._environment)
+
+
+@asynccontextmanager
+async def together(*servers):
+    """Starts them all at once."""
+    async with AsyncExitStack() as stack:
+        async with asyncio.TaskGroup() as group:
+            for server in servers:
+                group.create_task(stack.enter_async_context(server))
+        yield servers
 
 
 class LossyProxy:

@@ -79,6 +79,8 @@ class _Ending(NamedTuple):
     state: Literal["done", "open", "unknown", "free"]
     outcome: str
     written: "asyncio.Future[None] | None"
+    is_in_doubt: bool = False
+    """The claim's own commit may still be on its way."""
 
 
 class Claims:
@@ -115,9 +117,8 @@ class Claims:
 
     def perform(self) -> None:
         now = time.monotonic()
-        if (
-            now < self._gather_until
-        ):  # a commit costs as much as a dozen claims, so under load more are let in
+        # A commit costs as much as a dozen claims, so under load more are let in.
+        if now < self._gather_until:
             time.sleep(self._gather_until - now)
         fresh = self._wanted or (self._endings and self._endings[-1].written)
         if not fresh and now - self._failed_at < _RETRY_SECONDS:
@@ -157,18 +158,19 @@ class Claims:
             now = connection.now()
             leased, kept = now + limits.lease_seconds, now + limits.unknown_claim_seconds
             # New claims come first and in order, so that two replicas never wait for each other.
-            rows = sorted((*claim.row, "running", now, leased, kept) for claim in claims)
+            # Inserting one that is in doubt waits for its first commit, which could otherwise land after its end.
+            inserted = claims + [one.claim for one in endings if one.is_in_doubt]
+            rows = sorted((*claim.row, "running", now, leased, kept) for claim in inserted)
             all_won = change_rows(connection, _INSERT, rows) == len(rows)
             updates = [(claim.id, claim.attempt, "running", "", leased, kept) for claim in stale]
-            for claim, state, outcome, _ in endings:
+            for claim, state, outcome, *_ in endings:
                 if state == "free":
                     sql = "DELETE FROM toolwire_claims WHERE id = ? AND attempt = ? AND state = 'running'"
                     connection.change(sql, claim.id, claim.attempt)
                 else:
                     until = now + limits.claim_seconds if state == "done" else kept
-                    stored = (
-                        "running" if state == "unknown" else state
-                    )  # with no lease, so a late result can land
+                    # An unknown one runs on with no lease, so that a late result can land.
+                    stored = "running" if state == "unknown" else state
                     updates.append((claim.id, claim.attempt, stored, outcome, 0.0, until))
             change_rows(connection, _UPDATE, updates)
             if all_won:
@@ -184,7 +186,7 @@ class Claims:
         self._failed_at = time.monotonic()
         self._endings.extendleft(one._replace(written=None) for one in endings)
         if self._database.may_commit_unseen:
-            self._endings.extendleft(_unused(claim) for claim in claims)
+            self._endings.extendleft(_unused(claim)._replace(is_in_doubt=True) for claim in claims)
 
     def _answer(
         self, answers: list[tuple["asyncio.Future[Any]", object]], claims: dict["asyncio.Future[Any]", Claim]

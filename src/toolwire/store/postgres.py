@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import psycopg
+from psycopg.abc import RV, PQGen
 from psycopg.conninfo import conninfo_to_dict
 
 from toolwire.core.errors import ConfigError
@@ -29,6 +30,7 @@ _SESSION = """
 """
 _LOCK_ID = int.from_bytes(b"toolwire")
 _CHANNEL = "toolwire"
+_SILENCE_SECONDS = 2
 
 
 class Postgres(Database):
@@ -52,24 +54,55 @@ class Postgres(Database):
         self.name = f"postgresql://{place}/{given.get('dbname', '')}"
 
     def _connect(self) -> "_Connection":
-        return _Connection(self._open())
-
-    def _open(self) -> psycopg.Connection[Row]:
-        return psycopg.connect(
+        raw = _Watchful.connect(
             autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **self._options
         )
+        raw.options = self._options
+        return _Connection(raw)
 
     def listen(self, wake: Callable[[], None], is_stopped: Callable[[], bool]) -> None:
         while not is_stopped():
-            with (
-                contextlib.suppress(psycopg.Error),
-                self._open() as raw,
-            ):  # the poll reports a store that is down
+            # The poll reports a store that is down.
+            with contextlib.suppress(psycopg.Error), psycopg.connect(autocommit=True, **self._options) as raw:
                 raw.execute(f"LISTEN {_CHANNEL}")
                 while not is_stopped():
                     for _ in raw.notifies(timeout=1):
                         wake()
             time.sleep(1)
+
+
+class _Watchful(psycopg.Connection[Row]):
+    """Tells a slow statement from a hung server, whose kernel still answers keepalives, by connecting anew."""
+
+    options: dict[str, Any]
+
+    def wait(self, gen: PQGen[RV], *args: Any, **kwargs: Any) -> RV:
+        return super().wait(self._watched(gen), *args, **kwargs)
+
+    def _watched(self, steps: PQGen[RV]) -> PQGen[RV]:
+        try:
+            wanted, heard_at = next(steps), time.monotonic()
+            while True:
+                ready = yield wanted  # falsy after each tenth of a second of silence
+                if ready:
+                    heard_at = time.monotonic()
+                elif time.monotonic() - heard_at > _SILENCE_SECONDS:
+                    self._expect_life()
+                    heard_at = time.monotonic()
+                wanted = steps.send(ready)
+        except StopIteration as end:
+            answer: RV = end.value
+            return answer
+
+    def _expect_life(self) -> None:
+        options: dict[str, Any] = {**self.options, "connect_timeout": _SILENCE_SECONDS}
+        try:
+            psycopg.connect(**options).close()
+        except psycopg.errors.ConnectionTimeout:
+            self.close()
+            raise psycopg.OperationalError("the server does not answer") from None
+        except psycopg.Error:
+            pass  # a refusal is an answer
 
 
 class _Connection:
