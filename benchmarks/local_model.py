@@ -1,6 +1,6 @@
 """Drive a real local model through `toolwire chat`, and see an event land in the calendar's database.
 
-    make local-model
+make local-model
 """
 
 import os

@@ -28,6 +28,7 @@ class Checks:
                 compile_schema(tool.output_schema)
                 tool = dataclasses.replace(tool, output_schema=data_schema(tool.output_schema))
             self._checker = Checker(tool, max_depth=max_depth, fill_defaults=False)
+            self._checker.compile_now()
         except ConfigError as error:
             logger.warning("Calls of %s are sent unchecked, for a fault in its schemas: %s", tool.name, error)
             tool = ToolInfo(name=tool.name)

@@ -35,8 +35,10 @@ class Checker:
         self._repair = repair
         self._fill_defaults = fill_defaults
         self._null_is_absent = null_is_absent
-        self._input_is_valid = self._compile("input", tool.input_schema)
-        self._output_is_valid = self._compile("output", tool.output_schema) if tool.output_schema else None
+
+    def compile_now(self) -> None:
+        """Raises `ConfigError`. Otherwise the first call compiles, and a tool that nobody calls costs little."""
+        _ = self._input_is_valid, self._output_is_valid
 
     def check_input(
         self, arguments: Json, context: JsonObject | None = None, chained: JsonObject | None = None
@@ -163,6 +165,14 @@ class Checker:
                 return verdict
 
         return within_budget
+
+    @cached_property
+    def _input_is_valid(self) -> Callable[[Json], bool]:
+        return self._compile("input", self._tool.input_schema)
+
+    @cached_property
+    def _output_is_valid(self) -> Callable[[Json], bool] | None:
+        return self._compile("output", self._tool.output_schema) if self._tool.output_schema else None
 
     @cached_property
     def secrets(self) -> Secrets | None:

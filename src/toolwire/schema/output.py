@@ -24,6 +24,8 @@ def data_schema(schema: JsonObject) -> JsonObject:
     """The schema of `as_data(value)`, for values that fit `schema`."""
     if schema.get("type") in ("object", "array"):
         return schema
+    if isinstance(schema.get("type"), str) and schema["type"] in _SCALARS:
+        return _wrapped(schema, "")
     types = Graph(schema).root.types
     if types == ALL_TYPES:
         return schema

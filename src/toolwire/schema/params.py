@@ -1,8 +1,9 @@
 """Parameter summaries (`params_schema`, `toolInputParam`): written from a JSON Schema, and read into one."""
 
+import functools
 from typing import Literal
 
-from toolwire.core.values import Json, JsonObject, to_text
+from toolwire.core.values import Json, JsonObject, decode, encode, to_text
 from toolwire.schema.normalise import TYPE_NAMES, normalise
 from toolwire.schema.shape import Graph, Shape, Variant
 
@@ -11,6 +12,7 @@ _SCHEMA_WORDS = frozenset(
     {"type", "properties", "required", "additionalProperties", "description", "title", "items", "$schema"}
     | {"$defs", "definitions", "$ref", "$id", "anyOf", "oneOf", "allOf"}
 )
+_PLAIN_OBJECT = frozenset({"type", "properties", "required", "additionalProperties", "description", "title"})
 _ABSENT = object()
 
 
@@ -18,6 +20,11 @@ def summarise_parameters(schema: JsonObject | None) -> JsonObject:
     """Each top-level field with its type and constraints. Output that is an array is the field `result`."""
     if schema is None:
         return {}
+    if schema.get("type") == "object" and schema.keys() <= _PLAIN_OBJECT and b'"$' not in encode(schema):
+        required = schema.get("required", ())
+        return {
+            name: _lone_entry(one, name in required) for name, one in schema.get("properties", {}).items()
+        }
     root = Graph(schema).root
     objects = [variant for variant in root.variants if "object" in variant.types]
     if not objects:
@@ -28,6 +35,20 @@ def summarise_parameters(schema: JsonObject | None) -> JsonObject:
             if name not in summary:
                 summary[name] = _entry(shape, required=all(name in other.required for other in objects))
     return summary
+
+
+def _lone_entry(schema: Json, required: bool) -> JsonObject:
+    """For a field that refers to no other. Most differ from one seen before only in their descriptions."""
+    own = (
+        {"description": schema["description"]} if isinstance(schema, dict) and "description" in schema else {}
+    )
+    rest = schema | {"description": ""} if own else schema
+    return _remembered_entry(encode(rest), required) | own
+
+
+@functools.lru_cache(maxsize=1024)
+def _remembered_entry(schema: bytes, required: bool) -> JsonObject:
+    return _entry(Graph(decode(schema)).root, required=required)
 
 
 def _entry(shape: Shape, *, required: bool) -> JsonObject:

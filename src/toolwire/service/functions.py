@@ -11,6 +11,8 @@ from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, failure
 from toolwire.core.tool import Handler, Tool
 from toolwire.core.values import JsonObject, NotJson
+from toolwire.schema.output import data_schema
+from toolwire.service.served import Proven, is_proven
 from toolwire.service.signature import Signature
 from toolwire.service.threads import Lane
 
@@ -26,11 +28,15 @@ def function_tool(function: Callable[..., Any], threads: int, **options: Any) ->
         signature = Signature(function)
     except ConfigError as error:
         raise ConfigError(f"Tool {name or function!r}: {error}.") from error.__cause__
-    return Tool(
+    # Many tools share a few types, so each type is checked once instead of each tool.
+    kind, output_schema = Tool, signature.output_schema or None
+    if all(map(is_proven, signature.type_schemas)):
+        kind, output_schema = Proven, output_schema and data_schema(output_schema)
+    return kind(
         name=name,
         description=options.pop("description", None) or signature.description,
         input_schema=signature.input_schema,
-        output_schema=signature.output_schema or None,
+        output_schema=output_schema,
         handler=_handler(function, signature, name, threads),
         fill_defaults=False,  # Python does, with the very objects that the author wrote
         **options,

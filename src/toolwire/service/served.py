@@ -1,17 +1,24 @@
 """A tool as a service holds it: schemas normalised, validators compiled."""
 
+import functools
 from dataclasses import InitVar, dataclass, field, fields
 
 from toolwire.core.errors import ConfigError
 from toolwire.core.limits import MIB
 from toolwire.core.tool import Tool
-from toolwire.core.values import Json, JsonObject, to_plain
+from toolwire.core.values import Json, JsonObject, decode, encode, to_plain
 from toolwire.schema.checker import Checker
 from toolwire.schema.normalise import normalise
 from toolwire.schema.output import data_schema
+from toolwire.schema.patterns import may_backtrack
 from toolwire.schema.shape import Graph, compile_schema
 
 _OPTIONS = [option.name for option in fields(Tool)]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Proven(Tool):
+    """Its schemas are as a service holds them, and are known to compile."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,6 +45,8 @@ def prepare(tool: Tool, *, repair: bool, max_depth: int) -> Served:
         raise ConfigError(f"Expected a Tool, not {tool!r}. For a function, use service.tool(function).")
     options = {name: getattr(tool, name) for name in _OPTIONS}
     options["repair"] = repair if tool.repair is None else tool.repair
+    if type(tool) is Proven:
+        return Served(max_depth=max_depth, **options)
     side = "input"
     try:
         options["input_schema"] = _arguments_schema(_read(tool.input_schema))
@@ -46,7 +55,27 @@ def prepare(tool: Tool, *, repair: bool, max_depth: int) -> Served:
             options["output_schema"] = data_schema(_read(tool.output_schema))
     except ValueError as error:
         raise ConfigError(f"Tool {tool.name!r}: its {side} schema is not valid: {error}") from None
-    return Served(max_depth=max_depth, **options)
+    served = Served(max_depth=max_depth, **options)
+    served.checker.compile_now()
+    return served
+
+
+def is_proven(schema: JsonObject) -> bool:
+    """Whether it can stand as it is for a parameter, or a result, of any tool."""
+    try:
+        return _is_proven(encoded := encode(schema)) and decode(encoded) == schema
+    except (TypeError, ValueError):
+        return False
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_proven(encoded: bytes) -> bool:
+    schema = decode(encoded)
+    try:
+        compile_schema(schema, timed=may_backtrack(schema))
+    except ConfigError:
+        return False
+    return b'"$' not in encoded and encode(normalise(schema)) == encoded
 
 
 def _read(schema: Json) -> JsonObject:

@@ -1,5 +1,6 @@
 """A function's signature as a tool's schemas, and as the conversions between JSON and its types."""
 
+import contextlib
 import functools
 import inspect
 import re
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-import docstring_parser
+import docstring_parser.google
 
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, failure
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 _EMPTY: Any = inspect.Parameter.empty
 _FULL_WIDTH_COLON = re.compile(r"^(\s*[A-Za-z_][A-Za-z0-9_]*)：", re.MULTILINE)
+_OTHER_STYLE = re.compile(r"^\s*([:@]|--|\.\.)", re.MULTILINE)
+_GOOGLE_STYLE = docstring_parser.google.GoogleParser()
 # These need no conversion once validated, and a service that uses only them never imports pydantic.
 _PLAIN: dict[Any, JsonObject] = {
     str: {"type": "string"},
@@ -86,6 +89,7 @@ class Signature:
         self.output_schema, self._returns = _compile(
             "the result", Any if returns is Reply else returns, "serialization"
         )
+        self.type_schemas = [self.output_schema, *(one.schema for one in self._parameters)]
 
     def keywords(self, arguments: JsonObject, ctx: Context) -> dict[str, Any]:
         """Valid arguments as the types that the function declared. Raises `Failure` if one objects."""
@@ -152,9 +156,16 @@ def _read_docstring(function: Any) -> tuple[str, dict[str, str]]:
     if "\n" not in text:
         return text, {}
     # Chinese input methods type a full-width colon after a heading or a parameter's name.
-    parsed = docstring_parser.parse(_FULL_WIDTH_COLON.sub(r"\1: ", text).replace(": \n", ":\n"))
+    parsed = _parse_docstring(_FULL_WIDTH_COLON.sub(r"\1: ", text).replace(": \n", ":\n"))
     notes = {param.arg_name: " ".join((param.description or "").split()) for param in parsed.params}
     return (parsed.description or "").strip(), notes
+
+
+def _parse_docstring(text: str) -> docstring_parser.Docstring:
+    if not _OTHER_STYLE.search(text):  # trying each style takes four times as long
+        with contextlib.suppress(docstring_parser.ParseError):
+            return _GOOGLE_STYLE.parse(text)
+    return docstring_parser.parse(text)
 
 
 def _is_context(annotation: Any) -> bool:
