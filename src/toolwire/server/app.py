@@ -28,6 +28,7 @@ from toolwire.server.http import (
 )
 from toolwire.server.lists import Lists
 from toolwire.server.mcp.route import McpRoute
+from toolwire.server.readings import Readings
 from toolwire.server.stopping import Stopping
 from toolwire.server.updates import stream_updates
 from toolwire.service.service import Service
@@ -80,6 +81,7 @@ class App:
         self._service = service
         self._gate = gate
         self._departures: Departures | None = None
+        self._readings = Readings(service)
         self._descriptors = Lists(service, "gbz185", lambda tool, _: gbz_service.write_descriptor(tool))
         self._metas = Lists(service, "function-call", lambda tool, _: function_call.write_meta(tool))
         self._routes = {
@@ -92,6 +94,7 @@ class App:
             ),
             "/healthz": _Route("GET", self._health),
             "/readyz": _Route("GET", self._readiness),
+            "/metrics": _Route("GET", self._metrics),
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -167,12 +170,30 @@ class App:
         faults = {name: fault for name, fault in faults.items() if fault}
         await respond(exchange.send, encode({"status": "degraded" if faults else "ready", **faults}))
 
+    async def _metrics(self, exchange: Exchange) -> None:
+        await self._gate.admit_operator(exchange.scope, exchange.headers, or_anonymous=True)
+        text = await asyncio.to_thread(self._scrape)
+        await respond(exchange.send, text, media_type=b"text/plain; version=0.0.4; charset=utf-8")
+
+    def _scrape(self) -> bytes:
+        from toolwire.server.metrics import write_metrics  # slow to import, and many are never scraped
+
+        try:
+            return write_metrics(self._readings.of_all_workers())
+        except OSError as error:
+            raise failure(
+                "overloaded", f"The workers' metrics cannot be gathered: {error.strerror}."
+            ) from None
+
     async def _not_http(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
             return await send({"type": "websocket.close"})
         await receive()
         self.stopping.begun = False
+        if self.workers_folder is not None:
+            self._readings.share(self.workers_folder)
         await send({"type": "lifespan.startup.complete"})
         await receive()
         await self._service.release()
+        self._readings.close()
         return await send({"type": "lifespan.shutdown.complete"})

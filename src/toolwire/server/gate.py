@@ -98,7 +98,7 @@ class Gate:
             raise _turned_away("This key has expired.")
         return key.caller
 
-    async def admit_operator(self, scope: Scope, headers: Headers) -> Caller:
+    async def admit_operator(self, scope: Scope, headers: Headers, *, or_anonymous: bool = False) -> Caller:
         """By an operator's key, or by the secret of a sign-in link in its place. Raises `Failure`."""
         settings = self._store().settings
         scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
@@ -110,7 +110,7 @@ class Gate:
                     self._check_origin(headers)
                 return self._signed_in
         caller = await self.admit(scope, headers)
-        if not caller.operator:
+        if not caller.operator and not (or_anonymous and caller is self.anonymous):
             reason = "unauthenticated" if caller is self.anonymous else "forbidden"
             raise failure(reason, "This needs an operator's key: toolwire keys create NAME --operator")
         return caller

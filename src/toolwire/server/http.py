@@ -12,7 +12,6 @@ Receive: TypeAlias = Callable[[], Awaitable[MutableMapping[str, Any]]]
 Send: TypeAlias = Callable[[MutableMapping[str, Any]], Awaitable[None]]
 Headers: TypeAlias = dict[bytes, bytes]
 
-_JSON = (b"content-type", b"application/json")
 _STATUS = {
     "unauthenticated": 401,
     "forbidden": 403,
@@ -70,8 +69,14 @@ def _check_content_type(content_type: bytes) -> None:
         raise HttpFailure(415, f"Content-Type must be application/json, and is {sent}.")
 
 
-async def respond(send: Send, body: bytes, status: int = 200, *more: tuple[bytes, bytes]) -> None:
-    headers = [_JSON, (b"content-length", b"%d" % len(body)), *more]
+async def respond(
+    send: Send,
+    body: bytes,
+    status: int = 200,
+    *more: tuple[bytes, bytes],
+    media_type: bytes = b"application/json",
+) -> None:
+    headers = [(b"content-type", media_type), (b"content-length", b"%d" % len(body)), *more]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})
 
