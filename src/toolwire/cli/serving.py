@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from toolwire.cli.lint import refuse_errors
+from toolwire.cli.logs import prepare_logs, take_over_logs
 from toolwire.cli.output import say
 from toolwire.cli.stores import DEFAULT_STORE
-from toolwire.cli.telemetry import configure_telemetry
+from toolwire.cli.telemetry import export_spans
 from toolwire.config.targets import Loaded, load_target
 from toolwire.core.errors import ConfigError
 from toolwire.core.extras import require
@@ -107,12 +108,15 @@ class Serving:
         sys.dont_write_bytecode |= self.reload
         # Calls make many objects and few cycles, so by default the collector would run every few calls for nothing.
         gc.set_threshold(20_000)
+        prepare_logs(self.log_format)
         loaded = load_target(self.target, reload=self.reload, patience=_SOURCES_SECONDS, vet=self._vet)
+        take_over_logs(self.log_format)
         service = loaded.service
         self._vet(service.catalog.tools())
         service.keeper.move_to(self.store or service.keeper.location or loaded.folder / DEFAULT_STORE)
         service.pipeline.records.with_arguments &= self.log_arguments
-        configure_telemetry(self.log_format, service.name)
+        service.pipeline.observes_all = self.log_format == "json"
+        export_spans(service.name)
         return loaded
 
     def _ready(self, service: Service) -> str:

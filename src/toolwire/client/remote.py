@@ -18,6 +18,7 @@ from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.limits import MIB
 from toolwire.core.result import Result
 from toolwire.core.toolset import Listing
+from toolwire.core.tracing import trace_fields
 from toolwire.core.values import Json, JsonObject, check_depth, decode, encode, shorten
 from toolwire.wire import gbz_access
 from toolwire.wire.gbz_access import ROUTE, UPDATES, Unreadable
@@ -102,7 +103,9 @@ class Remote:
     async def invoke(self, request: Request, timeout: float) -> list[Result]:
         candidate = self._candidates[0]
         try:
-            answer = await self._post(candidate, gbz_access.write_invoke(request), timeout)
+            answer = await self._post(
+                candidate, gbz_access.write_invoke(request), timeout, _JSON | trace_fields()
+            )
             return gbz_access.read_results(answer, request.calls)
         except Unreadable as error:
             raise self._unreadable(candidate[0], error) from None
@@ -152,12 +155,18 @@ class Remote:
         response.release()
         return None
 
-    async def _post(self, candidate: tuple[yarl.URL, bool], message: JsonObject, timeout: float) -> Json:
+    async def _post(
+        self,
+        candidate: tuple[yarl.URL, bool],
+        message: JsonObject,
+        timeout: float,
+        headers: Mapping[str, str] = _JSON,
+    ) -> Json:
         url, enveloped = candidate
         self.observer(message)
         body = encode(gbz_access.in_envelope(message) if enveloped else message)
         answer = await http.exchange(
-            self._connections(), "POST", url, timeout, _MAX_ANSWER_BYTES, data=body, headers=_JSON
+            self._connections(), "POST", url, timeout, _MAX_ANSWER_BYTES, data=body, headers=headers
         )
         if answer.status != 200:
             raise _refusal(url, answer)

@@ -11,6 +11,7 @@ import msgspec
 from toolwire.core.errors import failure
 from toolwire.core.limits import Limits
 from toolwire.core.tool import Effect
+from toolwire.core.tracing import TraceParent
 from toolwire.core.values import JsonObject, NotJson, TooLarge, to_plain
 
 OnProgress: TypeAlias = Callable[[float, float | None, str | None], None]
@@ -70,6 +71,8 @@ class Request(msgspec.Struct):
     """On a resend: the store that may hold the first attempt's claims."""
     on_progress: OnProgress | None = None
     parent: Parent | None = None
+    trace_parent: TraceParent | None = None
+    """The caller's span, if it is in another process."""
 
     def of(self, *calls: Call) -> "Request":
         """Other calls, under the same session and trace."""

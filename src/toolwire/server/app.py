@@ -22,6 +22,7 @@ from toolwire.server.http import (
     Scope,
     Send,
     read_json_body,
+    read_trace_headers,
     refuse,
     respond,
     route_path,
@@ -124,7 +125,7 @@ class App:
         body = await read_json_body(headers, receive, service.limits.body_bytes)
         asked = gbz_service.read_request(body, service.limits.nesting)
         if isinstance(asked, gbz_service.InvokeRequest):
-            answer = gbz_service.write_results(asked, await self._invoke(asked.request, caller, receive))
+            answer = gbz_service.write_results(asked, await self._invoke(asked.request, caller, exchange))
         elif isinstance(asked, gbz_service.ListRequest):
             descriptors = self._descriptors.array(caller, asked.session_id, asked.ids)
             about = Listing((), service.features, service.keeper.store().id, service.missing(caller))
@@ -143,15 +144,17 @@ class App:
         limits = self._service.limits
         caller = await self._gate.admit(scope, headers)
         body = await read_json_body(headers, receive, limits.body_bytes)
-        [result] = await self._invoke(function_call.read_request(body, limits.nesting), caller, receive)
+        [result] = await self._invoke(function_call.read_request(body, limits.nesting), caller, exchange)
         await respond(send, function_call.write_response(result))
 
-    def _invoke(self, request: Request, caller: Caller, receive: Receive) -> Awaitable[list[Result]]:
+    def _invoke(self, request: Request, caller: Caller, exchange: Exchange) -> Awaitable[list[Result]]:
+        if b"traceparent" in exchange.headers:
+            request.trace_parent = read_trace_headers(exchange.scope)
         loop = asyncio.get_running_loop()
         departures = self._departures
         if departures is None or departures.loop is not loop:
             departures = self._departures = Departures(loop)
-        return departures.while_connected(receive, self._service.pipeline.invoke(request, caller))
+        return departures.while_connected(exchange.receive, self._service.pipeline.invoke(request, caller))
 
     async def _updates(self, exchange: Exchange) -> None:
         scope, headers, receive, send = exchange

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any, TypeAlias
 
 from toolwire.core.errors import Failure, failure
+from toolwire.core.tracing import TraceParent, read_parent
 from toolwire.core.values import shorten
 
 Scope: TypeAlias = MutableMapping[str, Any]
@@ -41,6 +42,13 @@ def route_path(scope: Scope) -> str:
     path: str = scope["path"]
     root = scope.get("root_path")
     return path[len(root) :] if root and path.startswith(f"{root}/") else path
+
+
+def read_trace_headers(scope: Scope) -> TraceParent | None:
+    def joined(wanted: bytes) -> str:
+        return b",".join(value for name, value in scope["headers"] if name == wanted).decode("latin-1")
+
+    return read_parent(joined(b"traceparent"), joined(b"tracestate"))
 
 
 async def read_json_body(headers: Headers, receive: Receive, limit: int) -> bytes:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 from toolwire.core.call import Call, Parent, Request, ordered_id
@@ -47,6 +48,8 @@ class Flight:
     logged_arguments = logged_repaired = ""
     """Encoded before the tool runs, since it may change what it is given."""
     expired = False
+    end_span: Callable[["Flight", Result], None] | None = None
+    """Set while the call has an open span."""
     _timer: asyncio.TimerHandle | None = None
 
     def __init__(

@@ -13,9 +13,11 @@ from toolwire.core.family import Family
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
 from toolwire.core.tool import EFFECTS
+from toolwire.core.tracing import is_tracing
 from toolwire.core.values import shorten
 from toolwire.service.failures import as_failure
 from toolwire.service.flight import Flight
+from toolwire.service.observer import observe
 from toolwire.service.once import end_claim, noted, take_claim
 from toolwire.service.outputs import checked_result
 from toolwire.service.rates import Rates
@@ -38,6 +40,8 @@ class Pipeline:
     ) -> None:
         self.flights: set[Flight] = set()
         self.records = records
+        self.observes_all = False
+        """Also the calls outside any trace, so that log records can name theirs."""
         self._catalog = catalog
         self.limits = limits
         self._store = store
@@ -80,10 +84,12 @@ class Pipeline:
             sweep = self._sweep = Sweep(loop)
         flight = Flight(call, request, caller, sweep, self)
         flight.chained = chained
+        is_observed = self.observes_all or request.trace_parent is not None or is_tracing()
+        context = observe(flight, self._catalog) if is_observed else None
         if refusal is None and len(self.flights) >= self.limits.calls_in_flight:
             refusal = self._overloaded()
         if refusal is None:
-            flight.task = loop.create_task(self._fly(flight))
+            flight.task = loop.create_task(self._fly(flight), context=context)
             self.flights.add(flight)
         else:
             flight.finish(refusal.result())
@@ -127,6 +133,9 @@ class Pipeline:
 
     def record(self, flight: Flight, result: Result) -> None:
         self._store().calls.add(self.records.entry(flight, result))
+        if flight.end_span is not None:
+            flight.end_span(flight, result)
+            flight.end_span = None  # a write that outlives its deadline is recorded twice
 
     def _authorise(self, id_or_name: str, caller: Caller) -> Family[Served]:
         family = self._catalog.find(id_or_name)

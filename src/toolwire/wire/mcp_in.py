@@ -70,8 +70,9 @@ def check_callable(entry: JsonObject) -> None:
         raise failure("unsupported", message, business=True, executed="no")
 
 
-def write_meta(idempotency_key: str | None) -> Any:
-    return None if idempotency_key is None else {"toolwire/idempotencyKey": idempotency_key}
+def write_meta(idempotency_key: str | None, trace: dict[str, str]) -> Any:
+    key = {} if idempotency_key is None else {"toolwire/idempotencyKey": idempotency_key}
+    return key | trace or None
 
 
 def read_result(result: JsonObject, entry: JsonObject, nesting: int) -> Reply:

@@ -8,6 +8,7 @@ from toolwire.core.call import Call, Request
 from toolwire.core.errors import Failure
 from toolwire.core.result import ErrorDetail, Result
 from toolwire.core.tool import ToolInfo
+from toolwire.core.tracing import read_parent
 from toolwire.core.values import Json, JsonObject, encode, shorten, to_text
 from toolwire.schema.shape import ALL_TYPES, Graph
 from toolwire.schema.structure import embed, map_subschemas, walk
@@ -34,6 +35,8 @@ class Message(msgspec.Struct):
 class _Meta(msgspec.Struct):
     session_id: Identifier | int | None = msgspec.field(default=None, name="toolwire/sessionId")
     idempotency_key: Identifier | None = msgspec.field(default=None, name="toolwire/idempotencyKey")
+    traceparent: Any = None
+    tracestate: Any = None
 
 
 _message_decoder = msgspec.json.Decoder(Message)
@@ -53,7 +56,8 @@ def read_session_id(params: JsonObject, transport_session: str) -> str:
 def read_call(tool: str, arguments: Json, params: JsonObject, transport_session: str) -> Request:
     meta = _read_meta(params)
     call = Call(tool, {} if arguments is None else arguments, idempotency_key=meta.idempotency_key)
-    return Request([call], _session_id(meta, transport_session))
+    trace_parent = read_parent(meta.traceparent, meta.tracestate)
+    return Request([call], _session_id(meta, transport_session), trace_parent=trace_parent)
 
 
 def _session_id(meta: _Meta, transport_session: str) -> str:

@@ -13,11 +13,13 @@ from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 from mcp_types import CallToolRequestParams, PaginatedRequestParams, SubscriptionsListenRequestParams
 from mcp_types.methods import serialize_server_result
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from msgspec import Raw
 from pydantic import ValidationError
 
 from toolwire.core.errors import Failure
 from toolwire.core.result import Result
-from toolwire.core.values import JsonObject, decode, shorten
+from toolwire.core.values import JsonObject, shorten
+from toolwire.server.http import read_trace_headers
 from toolwire.server.mcp.progress import Progress
 from toolwire.server.mcp.tools import Tools
 from toolwire.server.mcp.turn import Turn
@@ -52,6 +54,9 @@ class Methods:
             return error_answer(turn.request_id, mcp_out.refusal_error(refusal))
         except Exception as error:
             return error_answer(turn.request_id, modern_error_data(error).model_dump(exclude_none=True))
+        if turn.method == "tools/list":  # added encoded, or the SDK would rebuild every tool for every list
+            session_id = mcp_out.read_session_id(turn.params, turn.peer.session_id)
+            result["tools"] = Raw(self.tools.array(turn.peer.caller, session_id))
         return {"jsonrpc": "2.0", "id": turn.request_id, "result": result}
 
     async def answer_stateless(self, turn: Turn, headers: Mapping[str, str] | None = None) -> JsonObject:
@@ -63,10 +68,7 @@ class Methods:
         return await self.answer(turn, route.protocol_version)
 
     async def _list(self, ctx: _Context, params: PaginatedRequestParams) -> JsonObject:
-        turn = _turn_of(ctx)
-        session_id = mcp_out.read_session_id(turn.params, turn.peer.session_id)
-        tools = decode(self.tools.array(turn.peer.caller, session_id))
-        return _complete({"tools": tools}, ctx.protocol_version, ttlMs=0, cacheScope="private")
+        return _complete({"tools": []}, ctx.protocol_version, ttlMs=0, cacheScope="private")
 
     async def _call(self, ctx: _Context, params: CallToolRequestParams) -> JsonObject:
         try:
@@ -80,6 +82,8 @@ class Methods:
 
     async def _invoke(self, tool: str, turn: Turn) -> Result:
         request = mcp_out.read_call(tool, turn.arguments, turn.params, turn.peer.session_id)
+        if request.trace_parent is None and b"traceparent" in turn.peer.headers:
+            request.trace_parent = read_trace_headers(turn.peer.scope)
         invoke = self._service.pipeline.invoke
         if turn.progress_token is None:
             [result] = await invoke(request, turn.peer.caller)

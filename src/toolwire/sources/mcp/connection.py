@@ -12,6 +12,7 @@ from mcp.types import PaginatedRequestParams
 
 from toolwire.core.context import Context
 from toolwire.core.limits import Limits
+from toolwire.core.tracing import trace_fields
 from toolwire.core.values import Json, JsonObject
 from toolwire.sources.mcp.exchange import Exchange
 from toolwire.wire import mcp_in
@@ -43,7 +44,7 @@ class Connection:
             name,
             arguments,
             progress_callback=report,
-            meta=mcp_in.write_meta(ctx.idempotency_key),
+            meta=mcp_in.write_meta(ctx.idempotency_key, trace_fields()),
             allow_input_required=True,
             allow_claimed=True,
         )

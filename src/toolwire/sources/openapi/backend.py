@@ -11,6 +11,7 @@ from toolwire.client.http import Answer, exchange, open_session, trust
 from toolwire.core.context import Context
 from toolwire.core.errors import Failure, failure
 from toolwire.core.limits import MIB, Limits
+from toolwire.core.tracing import trace_fields
 from toolwire.core.values import Json, JsonObject
 from toolwire.sources.openapi.answers import failure_of, result_of
 from toolwire.sources.openapi.credentials import Credentials
@@ -56,6 +57,8 @@ class Backend:
         request = request._replace(path=route.server.raw_path.rstrip("/") + request.path)
         if ctx.idempotency_key is not None and "idempotency-key" not in map(str.lower, request.headers):
             request.headers["Idempotency-Key"] = ctx.idempotency_key
+        if {"traceparent", "tracestate"}.isdisjoint(map(str.lower, request.headers)):
+            request.headers.update(trace_fields())
         answer = await self._follow(request, route, ctx)
         if answer.status == 303 and request.method not in ("GET", "HEAD"):
             return await self._see_other(answer, request, route, ctx)
@@ -77,7 +80,9 @@ class Backend:
 
     async def _see_other(self, answer: Answer, request: Request, route: Route, ctx: Context) -> Json:
         """The write is done, so trouble in fetching its result must not look like its failure."""
-        reading = request._replace(method="GET", headers={"Accept": route.plan.accept}, body=None)
+        reading = request._replace(
+            method="GET", headers={"Accept": route.plan.accept} | trace_fields(), body=None
+        )
         if onward := _redirected(reading, answer, route.server):
             with suppress(Failure):
                 if (found := await self._follow(onward, route, ctx)).status < 300:
