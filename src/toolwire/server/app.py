@@ -96,6 +96,7 @@ class App:
             "/healthz": _Route("GET", self._health),
             "/readyz": _Route("GET", self._readiness),
             "/metrics": _Route("GET", self._metrics),
+            "/openapi.json": _Route("GET", self._description),
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -187,6 +188,12 @@ class App:
             raise failure(
                 "overloaded", f"The workers' metrics cannot be gathered: {error.strerror}."
             ) from None
+
+    async def _description(self, exchange: Exchange) -> None:
+        from toolwire.server.description import write_description  # it loads a YAML parser
+
+        mount = exchange.scope.get("root_path", "")
+        await respond(exchange.send, await asyncio.to_thread(write_description, mount))
 
     async def _not_http(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
