@@ -223,7 +223,8 @@ class OpenAI(Provider):
             yield from (chunk(self.finish(reply)), {"choices": [], "usage": {"total_tokens": 1}}, "[DONE]")
 
     def whole(self, reply):
-        message = {"content": reply.text or None, "tool_calls": self.tool_calls(reply) or None}
+        message = {"role": "assistant", "content": reply.text or None}
+        message |= {"tool_calls": self.tool_calls(reply) or None}
         message |= {"reasoning_content": reply.thinking} if reply.thinking else {}
         return {"choices": [{"index": 0, "message": message, "finish_reason": self.finish(reply)}]}
 
