@@ -12,6 +12,8 @@ from benchmarks import (
     clients,
     endurance,
     entrances,
+    openapi_load,
+    replicas,
     search,
     updates,
 )
@@ -25,7 +27,9 @@ MEASURES: dict[str, Callable[[Options], None]] = {
     "catalog": catalog.run,
     "imports": catalog.run_imports,
     "endurance": endurance.run,
+    "replicas": replicas.run,
     "updates": updates.run,
+    "openapi": openapi_load.run,
     "bfcl": bfcl_calls.run,
     "exports": bfcl_exports.run,
     "search": search.run,

@@ -50,11 +50,15 @@ class Server:
 
 @contextmanager
 def serve_toolwire(
-    module: str | Path, environment: Mapping[str, str] | None = None, *, logs_calls: bool = True
+    module: str | Path,
+    environment: Mapping[str, str] | None = None,
+    *,
+    logs_calls: bool = True,
+    store_url: str | None = None,
 ) -> Iterator[tuple[Server, str]]:
     """Serve a file, or a module in `benchmarks.servers`, with a store file, the call log on, and the key given."""
     with tempfile.TemporaryDirectory() as folder:
-        store = f"--store={Path(folder) / 'toolwire.db'}"
+        store = f"--store={store_url or Path(folder) / 'toolwire.db'}"
         key = _toolwire("keys", "create", "bench", "--operator", store).stdout.strip()
         target = str(module) if isinstance(module, Path) else f"benchmarks/servers/{module}.py"
         command = ["toolwire", "serve", target, store]

@@ -1,7 +1,4 @@
-"""Time loading a generated OpenAPI document of 300 operations through the gateway, as JSON and as YAML.
-
-python benchmarks/openapi_load.py
-"""
+"""Loading a generated OpenAPI document of 300 operations through the gateway, as JSON and as YAML."""
 
 import asyncio
 import json
@@ -12,6 +9,8 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks.harness import Options
+from benchmarks.report import print_table
 from toolwire import Access
 from toolwire.config.gateway import Gateway
 
@@ -54,19 +53,16 @@ def operation(method, index):
 async def load(file):
     settings = file.with_name("toolwire.toml")
     settings.write_text(f'[sources.api]\nopenapi = "{file.name}"\nbase_url = "http://127.0.0.1:9"\n')
-    start, cpu_start = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
     async with Gateway(settings) as service, Access(service) as access:
-        seconds, cpu = time.perf_counter() - start, time.process_time() - cpu_start
+        seconds = time.perf_counter() - start
         tools = await access.list_tools()
     assert len(tools) == 3 * RESOURCES and all(tool.output_schema for tool in tools)
-    megabytes = file.stat().st_size / 1e6
-    print(
-        f"{file.suffix[1:]}: {megabytes:.1f} MB, {len(tools)} tools in {seconds:.2f} s ({cpu:.2f} s of CPU)"
-    )
+    return [file.name, f"{file.stat().st_size / 1e6:.1f}", str(len(tools)), f"{seconds:.2f}"]
 
 
-def main():
-    described = document()
+def run(options: Options) -> None:
+    described, rows = document(), []
     texts = {
         "api.json": json.dumps(described, indent=2),
         "api.yaml": yaml.dump(described, Dumper=yaml.CSafeDumper),
@@ -74,8 +70,5 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for name, text in texts.items():
             (file := Path(folder, name)).write_text(text, encoding="utf-8")
-            asyncio.run(load(file))
-
-
-if __name__ == "__main__":
-    main()
+            rows.append(asyncio.run(load(file)))
+    print_table("openapi: a generated document, from file to tools", ["File", "MB", "Tools", "Seconds"], rows)
