@@ -12,6 +12,7 @@ from toolwire.core.feed import Change
 from toolwire.core.result import Result
 from toolwire.core.toolset import Listing
 from toolwire.core.values import encode, shorten
+from toolwire.server.console.route import ConsoleRoute
 from toolwire.server.departures import Departures
 from toolwire.server.gate import Authenticate, Gate
 from toolwire.server.http import (
@@ -82,6 +83,7 @@ class App:
         self._service = service
         self._gate = gate
         self._departures: Departures | None = None
+        self._console = ConsoleRoute(service, gate)
         self._readings = Readings(service)
         self._descriptors = Lists(service, "gbz185", lambda tool, _: gbz_service.write_descriptor(tool))
         self._metas = Lists(service, "function-call", lambda tool, _: function_call.write_meta(tool))
@@ -106,6 +108,8 @@ class App:
         route = self._routes.get(path) or self._routes.get(path.removesuffix("/"))
         try:
             if route is None:
+                if self._console.serves(path):
+                    return await self._console(scope, receive, send)
                 known = ", ".join(f"{route.method} {path}" for path, route in self._routes.items())
                 raise HttpFailure(404, f"There is no route {shorten(path, 100)!r}. The routes: {known}.")
             if scope["method"] != route.method and scope["method"] not in route.method.split(", "):

@@ -78,6 +78,7 @@ _FILTERS = {
     "since": "at >= ?",
     "before": "id < ?",
     "after": "id > ?",
+    "from_id": "id >= ?",
 }
 
 
@@ -180,6 +181,18 @@ class CallLog:
     def total_dropped(self) -> int:
         """By every process that ever used the store."""
         return int(self._database.query("SELECT dropped_calls FROM toolwire_meta")[0][0])
+
+    def ids(self) -> range:
+        """From the oldest record to the newest."""
+        sql = "SELECT (SELECT min(id) FROM toolwire_calls), (SELECT max(id) FROM toolwire_calls)"
+        [(first, last)] = self._database.query(sql)
+        return range(0) if first is None else range(first, last + 1)
+
+    def busiest_tools(self, limit: int) -> list[str]:
+        """Among the latest calls, so that the cost does not grow with the log."""
+        sql = """SELECT tool FROM (SELECT tool FROM toolwire_calls ORDER BY id DESC LIMIT 10000) AS latest
+                 GROUP BY tool ORDER BY count(*) DESC, tool LIMIT ?"""
+        return [tool for (tool,) in self._database.query(sql, limit)]
 
     def find(
         self,

@@ -1,6 +1,6 @@
 """Counts by minute and hour, kept beside the call log so that no chart has to read the log."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -13,6 +13,7 @@ from toolwire.store.tally import BUCKETS_MS, DAY, HOUR, MINUTE, Cell
 MINUTES_KEPT = 3 * HOUR
 
 _ALL_TOOLS = ""
+_COUNTS = ("calls", "caller_errors", "business_errors", "tool_errors")
 _ADD_COUNTS = """
     INSERT INTO toolwire_counts VALUES {rows} ON CONFLICT (span, at, tool, version, code, bucket) DO UPDATE
     SET calls = toolwire_counts.calls + excluded.calls, total_ms = toolwire_counts.total_ms + excluded.total_ms
@@ -43,6 +44,20 @@ class Summary(msgspec.Struct):
         self.tool_errors += calls * (code in (Code.TIMEOUT_ERROR, Code.SERVER_ERROR))
         self.total_ms += total_ms
         self.buckets[bucket] += calls
+
+    def include(self, other: "Summary") -> None:
+        self.calls += other.calls
+        self.caller_errors += other.caller_errors
+        self.business_errors += other.business_errors
+        self.tool_errors += other.tool_errors
+        self.total_ms += other.total_ms
+        self.buckets = [ours + theirs for ours, theirs in zip(self.buckets, other.buckets, strict=True)]
+
+    def figures(self) -> dict[str, float | None]:
+        """As scripts get them."""
+        counts = {name: getattr(self, name) for name in _COUNTS}
+        times = {"mean_ms": self.mean_ms, "p50_ms": self.percentile_ms(50), "p99_ms": self.percentile_ms(99)}
+        return counts | {name: ms and round(ms, 2) for name, ms in times.items()}
 
     @property
     def mean_ms(self) -> float | None:
@@ -79,14 +94,15 @@ class Statistics:
 
     def over_time(self, seconds: float, tool: str | None = None) -> dict[int, Summary]:
         """By the start of each step that had calls."""
-        return {int(at): one for at, one in self._grouped("at", seconds, "=", tool or _ALL_TOOLS).items()}
+        return {int(at): one for at, one in self._grouped("at", seconds, tool or _ALL_TOOLS).items()}
 
     def by_version(self, seconds: float, tool: str) -> dict[str, Summary]:
         """Calls that ended before a version was chosen are under the empty one."""
-        return self._grouped("version", seconds, "=", tool)
+        return self._grouped("version", seconds, tool)
 
-    def by_tool(self, seconds: float) -> dict[str, Summary]:
-        return self._grouped("tool", seconds, "<>", _ALL_TOOLS)
+    def by_tool(self, seconds: float, tools: Sequence[str]) -> dict[str, Summary]:
+        """Of these tools only: a large catalog has nearly as many counts as calls."""
+        return {tool: one for tool in tools if tool for one in self._grouped("tool", seconds, tool).values()}
 
     def mistakes(self, seconds: float, tool: str, limit: int = 20) -> list[CommonMistake]:
         sql = """SELECT field, rule, sum(calls), max(example) FROM toolwire_mistakes WHERE tool = ? AND day > ?
@@ -96,11 +112,11 @@ class Statistics:
         return [CommonMistake(field, rule, int(calls), example) for field, rule, calls, example in rows]
 
     def _grouped(
-        self, column: Literal["at", "version", "tool"], seconds: float, test: Literal["=", "<>"], tool: str
+        self, column: Literal["at", "version", "tool"], seconds: float, tool: str
     ) -> dict[str, Summary]:
         step, found = self.step(seconds), dict[str, Summary]()
         sql = f"""SELECT {column}, code, bucket, sum(calls), sum(total_ms) FROM toolwire_counts
-                  WHERE span = ? AND at > ? AND tool {test} ? GROUP BY 1, 2, 3"""
+                  WHERE span = ? AND at > ? AND tool = ? GROUP BY 1, 2, 3"""
         with self._database.connection() as connection:
             rows = connection.query(sql, step, int(connection.now() - seconds) - step, storable(tool))
         for group, code, bucket, calls, total_ms in rows:
