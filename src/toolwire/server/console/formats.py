@@ -15,7 +15,7 @@ _LONGEST_JSON = 60_000
 _TOKEN = re.compile(
     r'(?P<key>"(?:[^"\\]|\\.)*"(?=:))|(?P<string>"(?:[^"\\]|\\.)*"?)|(?P<literal>[\w.+-]+)|(?P<plain>[^"\w]+)'
 )
-_OUTCOMES = {
+_OUTCOMES: dict[int, str] = {
     Code.SUCCESS: "ok",
     Code.PARAM_ERROR: "caller",
     Code.PERMISSION_DENY: "caller",
@@ -42,10 +42,9 @@ def compact(number: float) -> str:
 def duration(ms: float | None) -> str:
     if ms is None:
         return _NOTHING
-    for size, unit in ((3_600_000, "h"), (100_000, "min"), (999.5, "s")):
-        if ms >= size:
-            amount = ms / {"h": 3_600_000, "min": 60_000, "s": 1000}[unit]
-            return f"{round(amount, 2 if amount < 10 else 1):g} {unit}"
+    for least, size, unit in ((7_200_000, 3_600_000, "h"), (120_000, 60_000, "min"), (999.5, 1000, "s")):
+        if ms >= least:
+            return f"{ms / size:.3g} {unit}"
     return f"{round(ms, 2):.3g} ms"
 
 
@@ -63,7 +62,7 @@ def clock(at: float, pattern: str) -> str:
 
 def outcome(code: int) -> str:
     """Whose fault it was, as the statistics divide it."""
-    return next((name for known, name in _OUTCOMES.items() if code == known), "tool")
+    return _OUTCOMES.get(code, "tool")
 
 
 def indented(value: Json) -> str:

@@ -57,10 +57,18 @@ def _around(log: CallLog, trace_id: str, focus: int | None) -> tuple[list[Logged
 
 
 def _nested(calls: Sequence[Logged]) -> list[tuple[Logged, int]]:
-    """Each under the call that made it. Request ids are callers' words and may repeat, so time decides too."""
-    latest: dict[str, tuple[int, ...]] = {}
-    placed = []
-    for position, call in enumerate(sorted(calls, key=lambda call: (call.at, -call.id))):
-        path = latest[call.request_id] = (*latest.get(call.details.get("parent", ""), ()), position)
-        placed.append((path, call))
-    return [(call, len(path) - 1) for path, call in sorted(placed, key=lambda pair: pair[0])]
+    """Each under the call that made it, with its depth."""
+
+    def lineage(call: Logged) -> list[tuple[float, int]]:
+        # Request ids are callers' words: they may repeat, so the nearest in time is taken, and none twice.
+        path = [(call.at, call.id)]
+        while parents := [
+            (abs(one.at - call.at), one.id, one)
+            for one in calls
+            if one.request_id == call.details.get("parent") and (one.at, one.id) not in path
+        ]:
+            call = min(parents)[-1]
+            path.insert(0, (call.at, call.id))
+        return path
+
+    return [(call, len(path) - 1) for path, call in sorted((lineage(call), call) for call in calls)]
