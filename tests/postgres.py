@@ -32,7 +32,9 @@ class Postgres:
             self.crash()
         shutil.rmtree(self._folder)
 
-    def start(self):
+    def start(self, as_standby=False):
+        if as_standby:
+            (self._folder / "data" / "standby.signal").touch()
         options = f"-h 127.0.0.1 -p {self.port} -k '' -c max_connections=300"
         self._run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
 

@@ -54,6 +54,8 @@ class Database(ABC):
     """Safe to print."""
     serial: str
     """The type of a primary key that counts upwards."""
+    table_named: str
+    """A query that has a row if statements would find the table of the given name."""
     errors: tuple[type[Exception], ...]
     is_private = False
     """No other process can see it, and it ends with this one."""
@@ -69,6 +71,9 @@ class Database(ABC):
     @abstractmethod
     def _connect(self) -> Connection: ...
 
+    def _describe(self, error: Exception) -> str:
+        return str(error)
+
     @contextmanager
     def connection(self) -> Iterator[Connection]:
         """Raises `Unavailable` for any error of the database."""
@@ -81,7 +86,7 @@ class Database(ABC):
                 connection.close()
                 connection = None
                 self.close()  # after a restart of the server, the idle ones are dead too
-            raise Unavailable(" ".join(str(error).split())) from error
+            raise Unavailable(" ".join(self._describe(error).split())) from error
         finally:
             self._idle.put(connection)
 

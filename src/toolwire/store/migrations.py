@@ -2,7 +2,7 @@
 
 from toolwire.core.call import new_id
 from toolwire.core.errors import ConfigError
-from toolwire.store.database import Connection, Database, Unavailable
+from toolwire.store.database import Connection, Database
 
 MIGRATIONS = [
     """
@@ -117,13 +117,12 @@ _META = """
 
 def migrate(database: Database) -> str:
     """Bring the store to this release's format, and return its id. Processes that start together do it once."""
-    try:
-        [(id, format)] = database.query("SELECT id, format FROM toolwire_meta")
-    except (Unavailable, ValueError):
-        format = 0
+    # A store that is there but cannot be read is an error: a new one, in another schema, would hide it.
+    exists = database.query(database.table_named, "toolwire_meta")
+    [(id, format)] = database.query("SELECT id, format FROM toolwire_meta") if exists else [("", 0)]
     if format < len(MIGRATIONS):  # a current store opens without a write, so also on a full disk
         with database.transaction(alone=True) as connection:
-            id, format = _upgrade(connection, database.serial)
+            id, format = _upgrade(connection, database)
     if format > len(MIGRATIONS):
         raise ConfigError(
             f"The store {database.name} was written by a newer Toolwire: its format is {format}, and this "
@@ -132,13 +131,14 @@ def migrate(database: Database) -> str:
     return str(id)
 
 
-def _upgrade(connection: Connection, serial: str) -> tuple[str, int]:
-    connection.change(_META)
+def _upgrade(connection: Connection, database: Database) -> tuple[str, int]:
+    if not connection.query(database.table_named, "toolwire_meta"):
+        connection.change(_META)
     if not connection.query("SELECT id FROM toolwire_meta"):
         connection.change("INSERT INTO toolwire_meta (id, format) VALUES (?, 0)", new_id())
     [(id, format)] = connection.query("SELECT id, format FROM toolwire_meta")
     for migration in MIGRATIONS[format:]:
-        for statement in migration.format(serial=serial).split(";"):
+        for statement in migration.format(serial=database.serial).split(";"):
             connection.change(statement)
         format += 1
         connection.change("UPDATE toolwire_meta SET format = ?", format)

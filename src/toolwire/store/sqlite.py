@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from toolwire.core.errors import ConfigError
 from toolwire.store.database import Database, Row
 
 _LOCK_SECONDS = 2.0
@@ -14,9 +15,15 @@ _LOCK_SECONDS = 2.0
 
 class Sqlite(Database):
     serial = "INTEGER PRIMARY KEY"
+    table_named = "SELECT 1 FROM sqlite_master WHERE name = ?"
     errors = (sqlite3.Error, OSError)
 
     def __init__(self, path: Path | None) -> None:
+        if sqlite3.sqlite_version_info < (3, 33):  # UPDATE FROM, by which a claim gets its result
+            raise ConfigError(
+                f"The store needs SQLite 3.33 or later, and this Python has {sqlite3.sqlite_version}. "
+                "Use a Python built with a newer one, or a PostgreSQL store."
+            )
         super().__init__(size=4 if path else 1)
         self._path = path
         self.name = str(path or "memory")
@@ -35,6 +42,7 @@ class _Connection:
             path, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False
         )
         self._raw.execute("PRAGMA synchronous = FULL")
+        self._raw.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
         self._raw.execute("PRAGMA journal_size_limit = 67108864")
         deadline = time.monotonic() + _LOCK_SECONDS
         while True:
