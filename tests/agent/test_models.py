@@ -200,6 +200,15 @@ async def test_calls_are_put_together_from_any_chunks(fragments, expected, tools
     assert [(call.name, call.arguments) for call in turn.calls] == expected
 
 
+async def test_content_may_come_in_parts(tools):
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "A greeting."}]}
+    parts = [{"type": "text", "text": "Hel"}, {"type": "reference", "reference_ids": [1]}]
+    script = [streams(chunk(content=[thought]), chunk(content=parts), chunk("stop", content="lo"))]
+    async with talking("openai", script) as (model, _):
+        *pieces, turn = await ask(model, tools)
+    assert (joined(pieces, Thinking), turn.text) == ("A greeting.", "Hello")
+
+
 async def test_ids_are_unique_across_turns(tools):
     async with talking("openai", [calls(("now", {}), ids=["0"])] * 2) as (model, _):
         [first] = await ask(model, tools)

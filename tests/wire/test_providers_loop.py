@@ -148,6 +148,14 @@ async def test_a_reply_that_was_cut_off_runs_nothing():
             gemini(GOOD, GOOD, key="function_call", finish_reason="MAX_TOKENS"),
         ):
             assert str(await access.run_tool_calls(reply)).count("cut off by its length limit") == 2
+        for reply in (
+            chat(GOOD, GOOD, ending="abort"),
+            responses(GOOD, GOOD) | {"status": "queued"},
+            claude(GOOD, GOOD, ending="schema_enforcement_failed"),
+            gemini(GOOD, GOOD, finishReason="UNEXPECTED_TOOL_CALL"),
+            gemini(GOOD, GOOD, finishReason="SAFETY"),
+        ):
+            assert str(await access.run_tool_calls(reply)).count("cut off by the provider") == 2
     assert not ran
 
 

@@ -8,8 +8,8 @@ from types import ModuleType
 from toolwire.agent.model import ModelError
 from toolwire.agent.models.endpoint import Endpoint
 from toolwire.core.values import Json, shorten, to_text
+from toolwire.wire.providers.replies import WHOLE_ENDINGS
 
-_WHOLE = {"stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "tool_use", "stop_sequence"}
 _TOO_LONG = "The conversation is too long for the model's context. Start a new one."
 _CUT_OFF = "The model's reply was cut off by its length limit. Raise max_tokens, or ask for less."
 _FILTERED = "The model's reply was stopped by the provider's content filter."
@@ -30,10 +30,9 @@ _SAYS_WRONG_KEY = re.compile(r"(valid|incorrect)[ _]api[ _]key|api[ _]key.{0,20}
 
 
 def check_finish(reason: str | None) -> None:
-    """Only a reason known to mean "whole" passes, since any other may leave half a call."""
     if not reason:
         raise ModelError("The model's stream ended before its reply was finished.")
-    if reason.lower() not in _WHOLE:
+    if reason.lower() not in WHOLE_ENDINGS:
         unknown = f"The model's reply ended early, for the reason {shorten(reason, 60)!r}."
         raise ModelError(_STOPS.get(reason.lower(), unknown))
 

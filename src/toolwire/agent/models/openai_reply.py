@@ -24,8 +24,15 @@ class _Fragment(msgspec.Struct):
     extra_content: Json = None
 
 
+class _Part(msgspec.Struct):
+    """Mistral's reasoning models send their content as a list of these."""
+
+    text: str = ""
+    thinking: "list[_Part]" = []
+
+
 class _Delta(msgspec.Struct):
-    content: str | None = None
+    content: str | list[_Part] | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
@@ -84,9 +91,12 @@ class OpenAIReply:
         for key in ("reasoning_content", "reasoning"):
             if (reasoning := getattr(delta, key)) is not None:
                 self._echoed[key] = self._echoed.get(key, "") + reasoning
-        thought = delta.reasoning_content or delta.reasoning
+        thought, text = delta.reasoning_content or delta.reasoning, delta.content
+        if isinstance(text, list):
+            thought = thought or "".join(inner.text for part in text for inner in part.thinking)
+            text = "".join(part.text for part in text)
         pieces: list[Text | Thinking] = [Thinking(thought)] if thought else []
-        return pieces + self._scanner.feed(delta.content or delta.refusal or "")
+        return pieces + self._scanner.feed(text or delta.refusal or "")
 
     def finish(self, origin: str, ids: Ids) -> list[Text | Thinking | Turn]:
         check_finish(self._finish)

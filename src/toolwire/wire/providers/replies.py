@@ -8,12 +8,12 @@ from toolwire.core.values import JsonObject, decode
 from toolwire.wire.providers.definitions import Format
 from toolwire.wire.tool_calls import ToolAnswer, ToolCall
 
-_BY_LENGTH = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "MAX_TOKENS")
-_BY_OTHER_CAUSES = (
-    *("incomplete", "in_progress", "failed", "cancelled", "content_filter", "refusal"),
-    *("insufficient_system_resource", "sensitive", "network_error"),
-    *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MALFORMED_FUNCTION_CALL"),
-)
+WHOLE_ENDINGS = {
+    *("stop", "tool_calls", "function_call", "eos", "eos_token", "completed"),
+    *("end_turn", "tool_use", "stop_sequence"),
+}
+"""In lower case. Providers keep adding reasons to stop, and any but these may leave half a call."""
+_BY_LENGTH = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
 
 
 class Requested(NamedTuple):
@@ -79,9 +79,10 @@ def _call(id: object, function: object, arguments_field: str) -> ToolCall:
 
 
 def _ended(requested: Requested, *endings: object) -> Requested:
-    if any(ending in _BY_LENGTH for ending in endings):
+    reasons = [str(getattr(ending, "name", ending)) for ending in endings if ending]  # Gemini's are enums
+    if any(reason.lower() in _BY_LENGTH for reason in reasons):
         return requested._replace(cut_off="its length limit")
-    if cause := next((cause for cause in _BY_OTHER_CAUSES if cause in endings), None):
+    if cause := next((reason for reason in reasons if reason.lower() not in WHOLE_ENDINGS), None):
         return requested._replace(cut_off=f"the provider ({cause})")
     return requested
 
