@@ -1,0 +1,78 @@
+"""Redraws the console's pictures in docs/images from made-up traffic: python -m tests.console.pictures"""
+
+import asyncio
+import math
+import random
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.async_api import async_playwright
+
+from tests.support import ROOT, echo_tool, key_for, service_of, serving
+from toolwire.core.values import to_text
+from toolwire.store.calls import Entry
+from toolwire.store.tally import Counted, Mistake
+
+# Calls a minute, and the median milliseconds.
+TRAFFIC = {
+    "search_flights": (150, 120),
+    "get_weather": (110, 32),
+    "check_schedule": (74, 6),
+    "add_schedule": (41, 14),
+    "book_hotel": (23, 260),
+    "send_invoice": (9, 85),
+}
+FAILURES = {40001: "invalid_arguments", 50001: "sold_out", 50002: "deadline"}
+MISTAKES = {
+    Mistake("date", "date_time_spelling", '"2025/11/20" → "2025-11-20"'): 60,
+    Mistake("passengers", "text_to_number", '"2" → 2'): 25,
+    Mistake("cabin", "enum_case", '"Economy" → "economy"'): 12,
+}
+REFUSED = Mistake("origin", "refused", 'expected text that matches ^[A-Z]{3}$, got "Beijing"')
+
+
+def travel_service(store):
+    tools = [echo_tool(name, effect="read") for name in TRAFFIC]
+    canary = echo_tool("search_flights", effect="read", version="1.1.0", canary=10)
+    service = service_of(*tools, canary, name="travel-assistant", store=store)
+    log, chance, now = service.keeper.store().calls, random.Random(185), time.time()
+    for second in range(-3600, 0):
+        is_incident = -1260 < second < -960
+        swell = 1 + 0.3 * math.sin(second / 500) + 0.12 * math.sin(second / 90) + second / 12_000
+        for tool, (rate, median_ms) in TRAFFIC.items():
+            for _ in range(int(rate * swell / 60 + chance.random())):
+                log.add(made_up_call(chance, now + second, tool, median_ms, is_incident and median_ms > 100))
+    log.flush()
+    return service
+
+
+def made_up_call(chance, at, tool, median_ms, is_troubled):
+    weights = [95, 1.6, 5 * (tool == "book_hotel"), 7 if is_troubled else 0.15]
+    [code] = chance.choices([20000, *FAILURES], weights)
+    version = "1.1.0" if tool == "search_flights" and chance.random() < 0.1 else "1.0.0"
+    ms = chance.lognormvariate(math.log(median_ms * (1 + is_troubled)), 0.45)
+    slips = chance.choices(list(MISTAKES), MISTAKES.values(), k=chance.random() < 0.07)
+    counted = Counted(tool, version, (REFUSED,) if code == 40001 else tuple(slips))
+    details = to_text({"reason": FAILURES[code]}) if code in FAILURES else ""
+    return Entry(
+        at, "assistant", f"chat-{at // 20:.0f}", "", f"{at}", tool, version, code, ms, "{}", details, counted
+    )
+
+
+async def main(folder):
+    service = travel_service(Path(folder) / "store.db")
+    key = key_for(service, "operator", operator=True)
+    async with serving(service) as url, async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for language, name in (("en", "console.png"), ("zh-CN", "console.zh-CN.png")):
+            page = await browser.new_page(locale=language, viewport={"width": 1360, "height": 850})
+            await page.goto(f"{url}/console?token={key}")
+            await page.screenshot(path=ROOT / "docs/images" / name)
+    service.keeper.close()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(main(scratch))
