@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tests.agent.providers import anthropic_server, calls, openai_server, refuses, says
-from tests.support import TOOLWIRE, echo_tool, eventually, run, service_of
+from tests.support import TOOLWIRE, echo_tool, run, service_of
 from toolwire import Access, Agent, Service, ToolError
 from toolwire.agent import AnthropicModel, Called, Calling, ModelError, OpenAIModel, Outcome, Text
 from toolwire.examples.calendar import create_service
@@ -135,12 +135,17 @@ async def test_a_large_catalog_is_offered_by_best_matches_and_a_search():
 
 
 async def test_the_conversation_survives_a_cancellation_and_a_reply_that_is_cut_off():
-    service, gate = Service(), asyncio.Event()
-    service.tool(gate.wait, name="slow")
+    service, began, gate = Service(), asyncio.Event(), asyncio.Event()
+
+    @service.tool
+    async def slow():
+        began.set()
+        await gate.wait()
+
     script = [calls(("slow", {})), calls(("slow", {}), finish="length"), says("Here.")]
     async with agent_of(service, script) as (agent, server):
         running = asyncio.create_task(agent.run("Go."))
-        await eventually(lambda: service.pipeline.flights)
+        await began.wait()
         running.cancel()
         await asyncio.wait([running])
         with pytest.raises(ModelError):

@@ -146,3 +146,9 @@ async def test_closing_leaves_no_task_behind():
         async with Access(url) as access:
             await access.call("echo")
         await eventually(lambda: asyncio.all_tasks() <= before)
+
+
+async def test_an_item_that_cannot_be_sent_fails_alone(connect):
+    access = await connect(service_of(echo_tool()))
+    results = await access.batch([Call("echo", {"n": 1}), Call("echo", {"n": float("nan")}), Call("echo")])
+    assert [(one.code, one.data) for one in results] == [(20000, {"n": 1}), (40001, {}), (20000, {})]

@@ -155,3 +155,13 @@ async def test_access_checks_both_ways_for_a_service_that_does_not():
     assert (mended.data, mended.corrections[0].rule) == ([5], "text_to_number")
     assert (refused.error.error_field, refused.error.executed) == ("n", "no")
     assert (withheld.error.reason, withheld.data) == ("invalid_output", {})
+
+
+async def test_a_full_endpoint_is_found_on_a_host_that_forbids_other_paths():
+    async def host(request):
+        if request.path != "/api/tools":
+            return web.Response(status=403)
+        return web.json_response({"syncType": 1, "toolSyncList": [{"toolId": "a", "toolName": "a"}]})
+
+    async with mock(host) as url, Access(f"{url}/api/tools") as access:
+        assert [tool.id for tool in await access.list_tools()] == ["a"]

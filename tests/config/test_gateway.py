@@ -144,6 +144,7 @@ async def test_a_write_runs_once_through_a_hop_that_loses_its_reply(tmp_path, up
             result = await access.call("up.pay")
     assert paid == [1]
     assert result.error.reason == "outcome_unknown" if upstream_restarts else result.data == {"result": 1}
+    assert (result.replayed, result.version) == (not upstream_restarts, "1.0.0")
 
 
 async def test_two_callers_keys_stay_apart_behind_the_gateway(tmp_path, store):

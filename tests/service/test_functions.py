@@ -280,3 +280,41 @@ def test_a_mistake_is_reported_at_registration(register, message):
     service.add(echo_tool("taken"))
     with pytest.raises(ConfigError, match=message):
         register(service)
+
+
+class Lease(BaseModel, strict=True):
+    until: list[datetime.date] | list[str]
+
+
+async def test_a_union_takes_the_branch_that_its_schema_chose(connect):
+    service = Service()
+
+    @service.tool
+    def kinds(
+        day: datetime.date | str, moment: datetime.datetime | datetime.date | int, stay: Lease
+    ) -> list[str]:
+        return [type(value).__name__ for value in (day, moment, stay.until[0])]
+
+    access = await connect(service)
+    for day, moment, expected in [
+        ("0", 0, ["str", "int", "str"]),
+        ("2025-11-20", "2025-11-20", ["date", "date", "date"]),
+        ("20251120", "2025-11-20T00:00", ["str", "datetime", "str"]),
+    ]:
+        assert (
+            await access.call("kinds", {"day": day, "moment": moment, "stay": {"until": [day]}})
+        ).data == expected
+
+
+async def test_durations_and_look_around_pass_through_hints(connect):
+    service = Service()
+
+    @service.tool
+    def negated(
+        span: datetime.timedelta, code: Annotated[str, Field(pattern=r"^(?=a)\w+$")]
+    ) -> datetime.timedelta:
+        return -span
+
+    access = await connect(service)
+    assert (await access.call("negated", {"span": "PT1H1.5S", "code": "ab"})).data == {"result": "-PT1H1.5S"}
+    assert (await access.call("negated", {"span": "PT1H", "code": "b"})).error.error_field == "code"

@@ -1,10 +1,11 @@
 import json
+import os
 import resource
 
 from pydantic import BaseModel, SecretStr
 
 from tests.support import echo_tool, eventually, invoke, item, logged, run, served, service_of, serving, write
-from toolwire import Access, Limits, Service, ToolError
+from toolwire import Access, Call, Limits, Service, ToolError
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}}
 
@@ -94,3 +95,10 @@ async def test_a_full_disk_refuses_writes_and_counts_the_records_it_drops(tmp_pa
         resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     shown = run("calls", "--json", "--limit", 100_000, cwd=tmp_path)
     assert f"{56_001 - len(shown.stdout.splitlines())} records are missing" in shown.stderr
+
+
+async def test_long_ids_do_not_hold_up_the_log(store):
+    service, long = service_of(echo_tool(), store=store), os.urandom(4000).hex()
+    async with Access(service) as access:
+        await access.session(long).batch([Call("echo", request_id=long), Call("echo")])
+    assert [len(logged(service, **filters)) for filters in ({}, {"request_id": long})] == [2, 1]

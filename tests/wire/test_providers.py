@@ -190,6 +190,11 @@ def test_text_is_read_only_where_it_must_be():
     assert exported(record(a=TEXT), strict=True)[2]("{'a': 'null',}") == "{'a': 'null',}"
 
 
+def test_a_tool_without_parameters_is_strict():
+    shown, is_strict, _ = exported({"type": "object", "properties": {}}, strict=True)
+    assert (is_strict, shown["additionalProperties"]) == (True, False)
+
+
 def test_only_strict_modes_nulls_are_dropped():
     schema, sent = record(["a"], a=TEXT, b=TEXT), {"a": None, "b": None, "unknown": None}
     assert exported(schema, strict=True)[2](sent) == {"a": None, "unknown": None}

@@ -16,7 +16,7 @@ from toolwire.client.events import read_events
 from toolwire.core.call import Request
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.limits import MIB
-from toolwire.core.result import Result
+from toolwire.core.result import Code, Result
 from toolwire.core.toolset import Listing
 from toolwire.core.tracing import trace_fields
 from toolwire.core.values import Json, JsonObject, check_depth, decode, encode, shorten
@@ -92,13 +92,14 @@ class Remote:
             except Unreadable as error:
                 refusals.append(self._unreadable(candidate[0], error))
             except Failure as refusal:
-                if refusal.detail.reason not in _NO_SUCH_ENDPOINT:
+                # A host may also keep its unknown paths behind a login.
+                if refusal.detail.reason not in _NO_SUCH_ENDPOINT and refusal.code != Code.PERMISSION_DENY:
                     raise
                 refusals.append(refusal)
             else:
                 self._candidates = [candidate]
                 return listing
-        raise refusals[0]
+        raise next((one for one in refusals if one.code == Code.PERMISSION_DENY), refusals[0])
 
     async def invoke(self, request: Request, timeout: float) -> list[Result]:
         candidate = self._candidates[0]

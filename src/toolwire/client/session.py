@@ -1,6 +1,7 @@
 """Calls that belong together."""
 
 import asyncio
+import copy
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -75,8 +76,8 @@ class Session:
         request = Request(list(calls), self.id, context=self.context, parallel=parallel)
         try:
             request = request.private_copy(self._policy.limits)
-        except Failure as refusal:
-            return [refusal.result(call.tool, call.request_id) for call in request.calls]
+        except Failure:
+            return await self._item_by_item(request)
         found = [await self._resolve(call) for call in request.calls]
         entries = [entry for entry in found if isinstance(entry, Entry)]
         is_one_service = len(entries) == len(found) and all(one.link is entries[0].link for one in entries)
@@ -94,6 +95,19 @@ class Session:
     async def run_tool_calls(self, reply: object) -> list[JsonObject]:
         """Run the calls in a model's reply as one batch. Gives the messages to append, in its provider's format."""
         return await self._exporter.run_tool_calls(self, reply)
+
+    async def _item_by_item(self, request: Request) -> list[Result]:
+        """Some arguments cannot be sent, which must not stop the other calls."""
+        calls: list[Call] = []
+        found: list[Entry | Failure] = []
+        for call in request.calls:
+            try:
+                calls += request.of(call).private_copy(self._policy.limits).calls
+                found.append(await self._resolve(call))
+            except Failure as refusal:
+                calls.append(copy.copy(call))
+                found.append(refusal)
+        return await _across_services(request.of(*calls), found, self._policy)
 
     async def _own(self, tools: list[ToolInfo]) -> list[ToolInfo]:
         return await self._versions.listed(self._services().directory, tools)

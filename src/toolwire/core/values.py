@@ -13,6 +13,7 @@ JsonObject: TypeAlias = dict[str, Any]
 FieldPath: TypeAlias = tuple[str | int, ...]
 
 MAX_EXACT_FLOAT = 2**53
+MAX_IDENTIFIER = 512
 """From here on, one float stands for several integers."""
 
 
@@ -98,8 +99,8 @@ def show_path(path: FieldPath) -> str:
 
 
 def storable(text: str) -> str:
-    """PostgreSQL's text cannot hold NUL, and one caller's must not fail a whole batch of records."""
-    return text.replace("\0", "\\0")
+    """PostgreSQL can hold no NUL and index no long text, and one caller's must not fail a whole batch of records."""
+    return text.replace("\0", "\\0")[:MAX_IDENTIFIER]
 
 
 def shorten(text: str, length: int) -> str:

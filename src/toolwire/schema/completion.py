@@ -64,7 +64,9 @@ class Completer:
         if type(value) is float:
             if not variants or any("number" in variant.types for variant in variants):
                 return value
-            if abs(value) > MAX_EXACT_FLOAT:
+            # 2^53 itself may have been 2^53 + 1, unless the schema names it.
+            is_named = all(variant.choices for variant in variants)
+            if abs(value) > MAX_EXACT_FLOAT or (abs(value) == MAX_EXACT_FLOAT and not is_named):
                 raise InexactInteger
             return int(value)
         if len(variants) == 1:

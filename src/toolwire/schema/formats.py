@@ -10,6 +10,10 @@ _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _TIME = re.compile(
     r"([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?([Zz]|[+-]([01][0-9]|2[0-3]):[0-5][0-9])?"
 )
+# ISO 8601's, which pydantic writes. RFC 3339's has no sign, fraction or skipped unit.
+_DURATION = re.compile(
+    r"-?P(\d+W|(?=\d|T)(\d+Y)?(\d+M)?(\d+D)?(T(?=\d)(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?)", re.ASCII
+)
 _PHONE = re.compile(r"1[3-9][0-9]{9}|\+[1-9][0-9]{6,14}")
 
 
@@ -38,6 +42,7 @@ FORMATS: dict[str, Callable[[str], bool]] = {
     "date": is_date,
     "time": is_time,
     "date-time": is_date_time,
+    "duration": lambda text: _DURATION.fullmatch(text) is not None,
     "phone": is_phone,
     "url": jsonschema_rs.Draft202012Validator({"format": "uri"}, validate_formats=True).is_valid,
 }

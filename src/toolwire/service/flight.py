@@ -103,7 +103,7 @@ class Flight:
         result.tool_id = self.family.id if self.family else self.call.tool
         result.request_id = self.request_id
         result.cost_time = round((time.monotonic() - self.started) * 1000, 3)
-        if not result.replayed:
+        if self.tool or not result.replayed:
             result.version = self.tool.version if self.tool else self.call.version or ""
             result.corrections = self.corrections
         return result

@@ -2,20 +2,25 @@
 
 import functools
 import operator
+import re
 import sys
 import types
 import typing
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
 import pydantic
 import typing_extensions
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from toolwire.core.values import JsonObject
+from toolwire.schema.formats import EXAMPLES, FORMATS
 
 Mode = Literal["validation", "serialization"]
+
+_FORMAT_OF = {"date": "date", "time": "time", "datetime": "date-time", "timedelta": "duration"}
 
 
 class _Generator(GenerateJsonSchema):
@@ -47,8 +52,47 @@ class Hint:
         with warnings.catch_warnings():
             # A parameter's alias and default are applied by its function, not by this adapter.
             warnings.simplefilter("ignore", pydantic.warnings.UnsupportedFieldAttributeWarning)
-            self.adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(_portable(annotation))
+            self.adapter = _adapter(_portable(annotation))
         self.schema = self.adapter.json_schema(mode=mode, schema_generator=_Generator)
+        guarded = _guarded(self.adapter.core_schema, in_union=False)
+        is_same = guarded == self.adapter.core_schema
+        validator = self.adapter.validator if is_same else SchemaValidator(guarded, _use_prebuilt=False)
+        self.validate_json = validator.validate_json
+
+
+def _adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
+    try:
+        return pydantic.TypeAdapter(annotation)
+    except SchemaError:  # its own engine knows no look-around
+        try:
+            return pydantic.TypeAdapter(annotation, config={"regex_engine": "python-re"})
+        except (SchemaError, re.error) as error:
+            raise TypeError(" ".join(str(error).split())) from error
+
+
+def _guarded(node: Any, *, in_union: bool) -> Any:
+    """A core schema whose unions choose as the JSON Schema does. pydantic would read "0" as a date in 1970."""
+    if type(node) in (list, tuple):
+        return type(node)(_guarded(one, in_union=in_union) for one in node)
+    if type(node) is not dict:
+        return node
+    kind = node.get("type")
+    if in_union and isinstance(kind, str) and kind in _FORMAT_OF:
+        convert = SchemaValidator({**node, "strict": False}).validate_python
+        return core_schema.no_info_plain_validator_function(
+            functools.partial(_if_spelled, _FORMAT_OF[kind], convert)
+        )
+    in_union |= kind == "union"
+    inner = {key: _guarded(value, in_union=in_union) for key, value in node.items()}
+    return (
+        node | {"schema": inner["schema"]} if kind == "default" else inner
+    )  # a default is data, not a schema
+
+
+def _if_spelled(format_name: str, convert: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, int | float) or (isinstance(value, str) and not FORMATS[format_name](value)):
+        raise ValueError(f"must be {EXAMPLES[format_name]}")
+    return convert(value)
 
 
 def compile_hint(annotation: Any, mode: Mode) -> Hint:

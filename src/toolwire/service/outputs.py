@@ -15,7 +15,9 @@ logger = logging.getLogger("toolwire")
 def checked_result(returned: object, tool: Served, limits: Limits) -> Result:
     """Raises `Failure`."""
     if isinstance(returned, Result):
-        returned = Reply(returned.unwrap(), returned.content)
+        result = checked_result(Reply(returned.unwrap(), returned.content), tool, limits)
+        result.replayed = returned.replayed
+        return result
     if not isinstance(returned, Reply):
         return Result(data=_checked(_plain(returned, tool, limits.result_bytes, limits.nesting), tool))
     data, content = _plain((returned.data, returned.content), tool, limits.result_bytes, limits.nesting + 1)

@@ -198,7 +198,7 @@ def _read_parameter(name: str, annotation: Any, default: Any) -> tuple[_Paramete
     schema, hint = _compile(f"parameter {name!r}", annotation, "validation")
     parameter = _Parameter(name, name, schema, hint)
     if hint is not None:
-        validate = hint.adapter.validate_json  # as JSON, so that strict models take dates and tuples too
+        validate = hint.validate_json  # as JSON, so that strict models take dates and tuples too
         parameter.convert = lambda value: validate(encode(value))
     elif annotation in (int, float):
         parameter.convert = annotation

@@ -11,7 +11,7 @@ from toolwire.client.remote import Remote
 from toolwire.core.call import Call, Request
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, Failure, Resumable
-from toolwire.core.result import Code, ErrorDetail, Reply
+from toolwire.core.result import Code, ErrorDetail, Result
 from toolwire.core.tool import Tool, ToolInfo
 from toolwire.core.toolset import IDEMPOTENCY, VALIDATION, Listing
 from toolwire.core.values import JsonObject
@@ -56,14 +56,12 @@ class UpstreamSource:
         return Offer(tools, skipped)
 
     def _tool(self, info: ToolInfo) -> Tool:
-        async def forward(arguments: JsonObject, ctx: Context) -> Reply:
+        async def forward(arguments: JsonObject, ctx: Context) -> Result:
             return await self._forward(info, arguments, ctx)
 
         options = {name: getattr(info, name) for name in _DESCRIBED}
-        options |= {
-            "version": info.version or "1.0.0",
-            "canary": None,
-        }  # a list without a session is the stable one
+        # A list without a session is the stable one.
+        options |= {"version": info.version or "1.0.0", "canary": None}
         is_checked = VALIDATION in self._listing.features
         if not is_checked and info.output_schema and isinstance(info.output_schema.get("required"), list):
             # Annex A declares the item's own status as the tool's output.
@@ -72,7 +70,7 @@ class UpstreamSource:
         # What a service that validates lets through, it has chosen to.
         return Tool(handler=forward, fill_defaults=False, strict_output=not is_checked, **options)
 
-    async def _forward(self, tool: ToolInfo, arguments: JsonObject, ctx: Context) -> Reply:
+    async def _forward(self, tool: ToolInfo, arguments: JsonObject, ctx: Context) -> Result:
         """Once. After a lost answer it is the caller who resends, and the same onward key then finds the result."""
         seconds = max(ctx.remaining, 0.001)
         # The store that an earlier attempt went to, if that attempt is in doubt.
@@ -88,7 +86,8 @@ class UpstreamSource:
             raise self._passed_on(lost.code, lost.detail, tool, store if ctx._claim else None) from None
         if result.error is not None:
             raise self._passed_on(result.code, result.error, tool, store if ctx._claim else None)
-        return Reply(unwrap_array(result.data, tool.output_schema or {}), result.content)
+        result.data = unwrap_array(result.data, tool.output_schema or {})
+        return result
 
     def _passed_on(self, code: Code, detail: ErrorDetail, tool: ToolInfo, store: str | None) -> Failure:
         if detail.error_type in ("network", "permission"):  # about the gateway's connection, not the caller's

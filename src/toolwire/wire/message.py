@@ -6,10 +6,10 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from toolwire.core.errors import Failure, failure
-from toolwire.core.values import Json, TooLarge, check_depth, shorten, too_deep
+from toolwire.core.values import MAX_IDENTIFIER, Json, TooLarge, check_depth, shorten, too_deep
 
 Message = TypeVar("Message")
-Identifier = Annotated[str, msgspec.Meta(max_length=512)]
+Identifier = Annotated[str, msgspec.Meta(max_length=MAX_IDENTIFIER)]
 
 # As seconds this is the year 5138, and as milliseconds 1973.
 _MILLISECONDS_FROM = 10**11

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 _NUMERALS = dict(zip("〇零○一二两三四五六七八九", "0001223456789", strict=True))
-_NUMERAL_RUN = re.compile(f"[{''.join(_NUMERALS)}十]+(?=\\s*[年月日号號点點时時分秒刻])")
+_NUMERAL_RUN = re.compile(f"[{''.join(_NUMERALS)}十]+(?=\\s*[年月日号號点點时時分秒刻]|$)")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_OF = {name[:end]: number for number, name in enumerate(_MONTHS, 1) for end in (3, None)} | {"sept": 9}
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
@@ -16,7 +16,7 @@ _WEEKDAY = re.compile(
     rf"\(?(?:(?:星期|周|週|礼拜)([一二三四五六日天])|\b({'|'.join(_DAYS)}|{'|'.join(d[:3] for d in _DAYS)})\b)\)?[.,]?"
 )
 
-_GAP = r"(?:\s*[-/._,\\。]\s*|\s+)"
+_GAP = r"(?:\s*[-/._,\\。、·・]\s*|\s+)"
 _DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?"
 _DATES = [
     re.compile(form, re.ASCII)
@@ -35,6 +35,7 @@ _DATES = [
 _MORNING = {hour: hour for hour in range(1, 12)}
 _AFTERNOON = {hour: hour % 12 + 12 for hour in range(1, 24)}
 _EVENING = {hour: later for hour, later in _AFTERNOON.items() if later >= 17}
+_SMALL_HOURS = {hour: hour for hour in range(1, 5)}
 # The hours that each word can stand before. 晚上12点 is missing because it may belong to either day.
 _HOURS_OF: dict[str, dict[int, int]] = {
     "": {hour: hour for hour in range(24)},
@@ -44,6 +45,9 @@ _HOURS_OF: dict[str, dict[int, int]] = {
     "中午": {11: 11, 12: 12, 1: 13, 13: 13},
     "下午": _AFTERNOON,
     **dict.fromkeys(("上午", "早上", "早晨", "清晨", "早"), _MORNING),
+    **dict.fromkeys(
+        ("夜里", "夜间", "深夜"), _SMALL_HOURS | {h: late for h, late in _EVENING.items() if late >= 19}
+    ),
     **dict.fromkeys(("晚上", "傍晚", "晚"), _EVENING),
 }
 _PERIOD = f"(?P<before>{'|'.join(filter(None, _HOURS_OF))})?\\s*"
@@ -52,14 +56,16 @@ _FRACTION = r"(?:[.,](?P<fraction>\d+))?"
 _TIMES = [
     re.compile(rf"t?{_PERIOD}{form}\s*(?P<after>[ap]\.?m\.?)?{_ZONE}", re.ASCII)
     for form in (
-        rf"(?P<hour>\d\d?)\s*[:h]\s*(?P<minute>\d\d?)(?:\s*:\s*(?P<second>\d\d?){_FRACTION})?",
-        r"(?P<hour>\d\d?)\s*[点點时時]钟?\s*(?:整|(?P<part>半|[13]刻)|(?P<minute>\d\d|\d(?=\s*分))\s*"
+        rf"(?P<hour>\d\d?)\s*[:h]\s*(?P<minute>\d\d?)(?:\s*:\s*(?P<second>\d\d?){_FRACTION}|分)?",
+        r"(?P<hour>\d\d?)\s*[点點时時]钟?\s*(?:整|(?P<part>半|[13]刻)钟?|(?P<minute>\d\d|\d(?=\s*分))\s*"
         r"(?:分\s*(?:(?P<second>\d\d?)\s*秒)?)?)?",
         r"(?P<hour>\d\d?)(?:\.(?P<minute>\d\d))?(?=\s*[ap]\.?m)",
         rf"(?P<hour>\d\d)(?P<minute>\d\d)(?:(?P<second>\d\d){_FRACTION})?",
     )
 ]
 _MINUTES_OF = {"半": 30, "1刻": 15, "3刻": 45}
+_AFTER_TIME = re.compile(r",? (?:on )?")
+_CTIME = re.compile(r"([a-z]+ \d\d?) (\d\d?:.+) (\d{4})")
 _LONGEST = 80
 
 
@@ -75,15 +81,17 @@ def read_time(text: str) -> str | None:
 def read_date_time(text: str) -> str | None:
     text, weekday = _prepare(text)
     cuts = [cut for cut in range(1, len(text)) if not text[cut - 1 : cut + 1].isdigit()]
-    if text.isdigit() and len(text) == 14:
+    if text.isdigit() and len(text) in (12, 14):
         cuts = [8]
+    pairs = [(text[:cut], re.sub(r"^(?:[\s,_]|at\b)+", "", text[cut:])) for cut in cuts]
+    # Only a time with a colon may come first, or 2025 could be a time as well as a year.
+    pairs += [
+        (text[gap.end() :], text[: gap.start()]) for gap in _AFTER_TIME.finditer(text) if ":" in text[:3]
+    ]
+    if ctime := _CTIME.fullmatch(text):
+        pairs.append((f"{ctime[1]} {ctime[3]}", ctime[2]))
     return _only(
-        {
-            f"{date}T{time}"
-            for cut in cuts
-            for date in _dates(text[:cut], weekday)
-            for time in _times(re.sub(r"^(?:[\s,_]|at\b)+", "", text[cut:]))
-        }
+        {f"{date}T{time}" for day, hour in pairs for date in _dates(day, weekday) for time in _times(hour)}
     )
 
 
@@ -100,7 +108,8 @@ def _only(readings: set[str]) -> str | None:
 
 def _prepare(text: str) -> tuple[str, int | None]:
     """The text in lower case with Arabic digits, and the weekday that it named."""
-    text = text.lower() if len(text) <= _LONGEST else ""
+    text = text.lower().replace("廿", "二十").replace("卅", "三十") if len(text) <= _LONGEST else ""
+    text = text[:-1] if text.endswith(("。", ".")) and not text.endswith("..") else text
     weekday = None
     if named := _WEEKDAY.search(text):
         weekday = _WEEKDAY_OF[named[1] or named[2]]
@@ -133,7 +142,10 @@ def _times(text: str) -> set[str]:
         parts = match.groupdict("")
         period = parts["before"] + parts["after"].replace(".", "")
         hour = _HOURS_OF.get(period, {}).get(int(parts["hour"]))
-        is_span = parts["zone"].startswith("-") and not parts.get("second")  # 9:00-10:00
+        # As in 9:00-10:00. With seconds it is an offset, unless no zone lies that far west.
+        is_span = parts["zone"].startswith("-") and (
+            not parts.get("second") or _offset(parts["zone"]) > "-12:00"
+        )
         if hour is not None and not is_span:
             minute = _MINUTES_OF.get(parts.get("part", "")) or int(parts["minute"] or 0)
             seconds = f":{int(parts['second']):02}" if parts.get("second") else ""

@@ -1,6 +1,7 @@
 """The walk that gathers every reading of an invalid value, and keeps one only if it is alone."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from toolwire.schema.repair.scalars import NULL_WORDS, scalar_readings
 from toolwire.schema.repair.text import Unreadable, read_leniently
 from toolwire.schema.shape import Shape, Variant, type_of
 
-_NOT_ONE_ITEM = re.compile(r"""^[\[({<【（［｛]|[,;|\n\t，；、｜]""")
+_NOT_ONE_ITEM = re.compile(r"^[\[({<【〔]|[,;|、،؛\t\n\r\u2028]")
 
 
 class Fix(NamedTuple):
@@ -159,4 +160,8 @@ def _is_one_item(value: Json) -> bool:
     if not isinstance(value, str):
         return value is not None
     text = trim(value)
-    return bool(text) and text not in NULL_WORDS and not _NOT_ONE_ITEM.search(text)
+    return (
+        bool(text)
+        and text not in NULL_WORDS
+        and not _NOT_ONE_ITEM.search(unicodedata.normalize("NFKC", text))
+    )

@@ -17,6 +17,8 @@ NULL_WORDS = ("null", "None")
 _NUMBER = re.compile(r"[+-]?(?:(?:[1-9][0-9]*|0?[0-9])(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _LONGEST_NUMBER = 400
 _UUID = re.compile(r"(\w{8})(\w{4})(\w{4})(\w{4})(\w{12})", re.ASCII)
+# Without a country code, only as the mainland groups them: 1-800-555-0199 is no mobile number of its.
+_GROUPED_PHONE = re.compile(r"\+\d++(?:[ -]++\d++)*+|\d{3}[ -]*\d{4}[ -]*\d{4}", re.ASCII)
 
 Reading = tuple[Json, str]
 """A value, and the rule that gives it."""
@@ -49,13 +51,13 @@ def _from_text(text: str, variant: Variant) -> Iterator[Reading]:
         yield trimmed, "surrounding_space"
     elif format_name in ("uri", "url", "uri-reference"):  # past its scheme, each character of a URL counts
         yield re.sub(r"^([A-Za-z]+)：//", r"\1://", trimmed), "full_width"
+    elif format_name in READERS:  # first, since 14:00–16:00 with a plain hyphen would pass for an offset
+        if (spelled := READERS[format_name](plain)) is not None:
+            yield spelled, "full_width" if spelled == plain else "date_time_spelling"
     elif variant.accepts(plain):
         yield plain, "full_width"
-    elif format_name in READERS:
-        if (spelled := READERS[format_name](plain)) is not None:
-            yield spelled, "date_time_spelling"
-    elif format_name == "phone":
-        yield re.sub(r"(?<=[0-9])[ -]+(?=[0-9])", "", plain), "digit_groups"
+    elif format_name == "phone" and _GROUPED_PHONE.fullmatch(plain):
+        yield re.sub(r"[ -]", "", plain), "digit_groups"
     elif format_name == "uuid" and (groups := _UUID.fullmatch(plain)):
         yield "-".join(groups.groups()), "digit_groups"
     else:

@@ -29,7 +29,11 @@ _STRINGS = {
 }
 _REQUOTED = {'"': '\\"', "\\'": "'"}
 _CLOSERS = re.compile(r"(?:[}\]\s]|\\[nrt])*")
-_MORE_JSON = re.compile(r"""^\s*[,:，："']|[{}｛｝\[\]]|["'”]\s*[:：]""")
+_MORE_JSON = re.compile(r"""^[:："']|^[,，]\s*+(?![^\W\d])|[{}｛｝\[\]]|["'”]\s*[:：]""")
+# As in `force: false`. A capital, as in `Note:`, marks prose.
+_MORE_ARGUMENTS = re.compile(
+    r"(?:^|[\n,，;；])[ \t]*+(?:[a-z_][\w-]*+[ \t]*+[:：](?!//)|\w++[ \t]*+=)|^[,，]\s*+\w++\s*+[:：]"
+)
 
 
 class Unreadable(ValueError):
@@ -105,8 +109,8 @@ class _Reader:
         closers = _CLOSERS.match(rest)
         assert closers is not None
         prose = rest[closers.end() :]
-        if _MORE_JSON.search(prose):
-            raise Unreadable("more JSON follows the end of the object")
+        if _MORE_JSON.search(prose) or _MORE_ARGUMENTS.search(prose):
+            raise Unreadable("more JSON or another argument follows the end of the object")
         if closers[0].strip():
             self.rules["spare_bracket" if {"}", "]"} & set(closers[0]) else "stray_escape"] = None
         if prose:

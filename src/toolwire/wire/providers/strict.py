@@ -73,7 +73,7 @@ class _Writer:
         return node | {"items": self._items(variant, depth + 1)} if kind == "array" else node
 
     def _members(self, variant: Variant, depth: int) -> JsonObject:
-        if _has_unnamed_members(variant):
+        if _has_unnamed_members(variant, is_root=depth == 1):
             raise _Inexpressible
         properties = {}
         for name, shape in variant.properties.items():
@@ -125,10 +125,13 @@ def _kinds(variant: Variant) -> list[str]:
     return sorted(kinds, key=lambda kind: (kind == "null", kind))
 
 
-def _has_unnamed_members(variant: Variant) -> bool:
+def _has_unnamed_members(variant: Variant, *, is_root: bool) -> bool:
     """An object that lists properties and says nothing of others is taken to mean just those."""
     openings = [node[keyword] for node in variant.nodes for keyword in _OPENINGS if keyword in node]
-    if any(opening is not False for opening in openings) or not (variant.properties or openings):
+    takes_nothing = is_root and variant.get("properties") == {}  # how a tool without parameters is described
+    if any(opening is not False for opening in openings) or not (
+        variant.properties or openings or takes_nothing
+    ):
         return True
     conditional = [
         schema
