@@ -23,7 +23,7 @@ PAGES = {
     "?period=24h": "Volume",
     "?period=30d": "Volume",
     "/tools": "tool_0",
-    "/tools?q=stock+warehouse+99": "tool_99",
+    "/tools?q=stock+warehouse+99": "tool_1099",
     "/tools?page=300": "Page 300",
     "/tool?id=tool_0": "text_to_number",
     "/tool?id=tool_0&period=30d": "text_to_number",
@@ -66,9 +66,7 @@ def run(options: Options) -> None:
             for path in PAGES
         ],
     )
-    if slow := [
-        path for path in PAGES if max(median(on_sqlite[path]), median(on_postgres[path])) >= LIMIT_MS
-    ]:
+    if slow := [path for path in PAGES if max(on_sqlite[path] + on_postgres[path]) >= LIMIT_MS]:
         raise BenchmarkError(f"These pages take {LIMIT_MS} ms or more: {slow}")
 
 

@@ -49,7 +49,7 @@ def travel_service(store):
 
 
 def made_up_call(chance, at, tool, median_ms, is_troubled):
-    weights = [95, 1.6, 5 * (tool == "book_hotel"), 7 if is_troubled else 0.15]
+    weights = [95, 0.9, 9 * (tool == "book_hotel"), 9 if is_troubled else 0.3]
     [code] = chance.choices([20000, *FAILURES], weights)
     version = "1.1.0" if tool == "search_flights" and chance.random() < 0.1 else "1.0.0"
     ms = chance.lognormvariate(math.log(median_ms * (1 + is_troubled)), 0.45)
@@ -67,7 +67,7 @@ async def main(folder):
     async with serving(service) as url, async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for language, name in (("en", "console.png"), ("zh-CN", "console.zh-CN.png")):
-            page = await browser.new_page(locale=language, viewport={"width": 1360, "height": 850})
+            page = await browser.new_page(locale=language, viewport={"width": 1360, "height": 880})
             await page.goto(f"{url}/console?token={key}")
             await page.screenshot(path=ROOT / "docs/images" / name)
     service.keeper.close()

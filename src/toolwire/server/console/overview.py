@@ -10,11 +10,14 @@ _ROWS = 6
 def show(visit: Visit) -> Page:
     store, catalog = visit.store, visit.service.catalog
     activity = activity_of(visit)
-    summaries = store.statistics.by_tool(activity.period.lookback, store.calls.busiest_tools(_ROWS))
+    # A month of counts for each busy tool would take longer to read than all the rest of the page.
+    recent = min(activity.period, PERIODS["24h"], key=lambda period: period.seconds)
+    summaries = store.statistics.by_tool(recent.lookback, store.calls.busiest_tools(_ROWS))
     families = catalog.families()
     values = {
         "periods": PERIODS,
         "activity": activity,
+        "recent": recent,
         "busiest": sorted(summaries.items(), key=lambda pair: -pair[1].calls),
         "failures": store.calls.find(limit=_ROWS, failed=True),
         "canaries": [release_of(visit.store, family) for family in families if family.canaries][:_ROWS],
