@@ -14,7 +14,17 @@ from fastapi import FastAPI
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.support import echo_tool, eventually, http, key_for, service_of, serving
+from tests.support import (
+    ROOT,
+    echo_tool,
+    eventually,
+    http,
+    key_for,
+    node_program,
+    program,
+    service_of,
+    serving,
+)
 from toolwire import Caller, Context, Limits, Reply, Service, Tool, create_app
 from toolwire.server.run import listen, url_of
 
@@ -288,3 +298,74 @@ async def test_mounted_with_no_lifespan_behind_a_proxy():
         finally:
             server.should_exit = True
             await task
+
+
+DISPUTED = [
+    (True, 1),
+    ({"prefixItems": [{"type": "string"}], "items": False}, ["a"]),
+    ({"contains": {"type": "string"}, "minContains": 0}, []),
+    ({"id": "old", "$id": "urn:a"}, 1),
+    ({"anyOf": [{"enum": []}, {"multipleOf": 0.01}]}, 19.99),
+    ({"oneOf": [{"format": "date-time"}, {"format": "time"}], "not": {"format": "email"}}, "10:00"),
+    ({"format": "duration"}, "PT1.5S"),
+    ({"format": "int32"}, 2**32),
+    ({"patternProperties": {r"^x\-": {}}, "additionalProperties": False}, {"x-a": 1}),
+    *(({"pattern": pattern}, "a-1") for pattern in (r"\-", "(?i)A", r"\p{L}", "(?P<n>a)", r"[\w\_]")),
+    ({"$ref": "#n", "$defs": {"n": {"$anchor": "n"}}}, 1),
+    ({"pattern": r"^(?:[a-z\-]+?|\.)\d{1,3}$"}, "a-1"),
+]
+TYPESCRIPT_CLIENT = """
+import {Client} from "@modelcontextprotocol/sdk/client/index.js";
+import {StreamableHTTPClientTransport} from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+const client = new Client({name: "test", version: "1"});
+await client.connect(new StreamableHTTPClientTransport(new URL(process.argv[1])));
+for (const {name} of (await client.listTools()).tools)
+  console.log(JSON.stringify((await client.callTool({name})).structuredContent));
+await client.close();
+"""
+
+
+def disputed_service():
+    schemas = [{"properties": {"a": schema}} for schema, _ in DISPUTED]
+    return service_of(
+        *(
+            returning(
+                f"t{index:02}", {"a": value}, input_schema=schema, output_schema=schema | {"type": "object"}
+            )
+            for index, (schema, (_, value)) in enumerate(zip(schemas, DISPUTED, strict=True))
+        )
+    )
+
+
+async def test_the_python_sdk_accepts_every_valid_result(mode):
+    async with serving(disputed_service()) as url, connected(url, mode) as client:
+        listed = (await client.list_tools()).tools
+        data = [(await client.call_tool(tool.name, {})).structured_content for tool in listed]
+    assert data == [{"a": value} for _, value in DISPUTED]
+    assert listed[-1].output_schema["properties"]["a"] == DISPUTED[-1][0]
+
+
+async def test_the_typescript_sdk_accepts_every_valid_result():
+    node_program("conformance")  # which brings the SDK
+    command = [program("node"), "--input-type=module", "-e", TYPESCRIPT_CLIENT]
+    async with serving(disputed_service()) as url:
+        client = await asyncio.create_subprocess_exec(
+            *command, f"{url}/mcp", cwd=ROOT / "tests/node", stdout=asyncio.subprocess.PIPE
+        )
+        printed, _ = await client.communicate()
+    assert [json.loads(line) for line in printed.splitlines()] == [{"a": value} for _, value in DISPUTED]
+
+
+@pytest.mark.parametrize(
+    ("version", "kinds"),
+    [
+        ("2024-11-05", ["text", "text"]),
+        ("2025-03-26", ["audio", "text"]),
+        ("2025-06-18", ["audio", "resource_link"]),
+    ],
+)
+async def test_a_client_gets_only_the_blocks_of_its_revision(version, kinds):
+    blocks = [IMAGE | {"type": "audio"}, {"type": "resource_link", "uri": "file:///a", "name": "a"}]
+    async with serving(service_of(returning("t", Reply(None, blocks)))) as url:
+        result = await ask(url, "tools/call", headers={"MCP-Protocol-Version": version}, name="t")
+    assert [block["type"] for block in result["content"]] == kinds and "file:///a" in str(result["content"])

@@ -11,7 +11,7 @@ from toolwire.core.tool import ToolInfo
 from toolwire.core.tracing import read_parent
 from toolwire.core.values import Json, JsonObject, encode, shorten, to_text
 from toolwire.schema.shape import ALL_TYPES, Graph
-from toolwire.schema.structure import embed, map_subschemas, walk
+from toolwire.wire.mcp_schemas import write_input_schema, write_output_schema
 from toolwire.wire.message import Identifier, malformed, read_message
 from toolwire.wire.names import legal_name
 from toolwire.wire.outcome import write_corrections, write_detail
@@ -19,8 +19,8 @@ from toolwire.wire.outcome import write_corrections, write_detail
 _INVALID_REQUEST = -32600
 _PARSE_ERROR = -32700
 
-# A client would hold these to RFC 3339, and throw away a result that has `10:00` or no offset.
-_WIDER_FORMATS = ("time", "date-time")
+# The kinds of block that the first revisions lack, and the revision that brought each.
+_BLOCKS_SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
 
 
 class Message(msgspec.Struct):
@@ -76,7 +76,7 @@ def write_tool(tool: ToolInfo, *, strict_output: bool) -> JsonObject:
     written = {
         "name": legal_name(tool.name),
         "description": tool.description,
-        "inputSchema": _object_schema(_portable(tool.input_schema, ())),
+        "inputSchema": write_input_schema(tool.input_schema),
         "annotations": {
             "readOnlyHint": tool.effect == "read",
             "idempotentHint": tool.effect != "write",
@@ -92,44 +92,13 @@ def write_tool(tool: ToolInfo, *, strict_output: bool) -> JsonObject:
         types = Graph(tool.output_schema).root.types
         if types == {"array"}:
             meta["toolwire/isArray"] = True
-        if strict_output and types != ALL_TYPES:
-            written["outputSchema"] = _output_schema(_portable(tool.output_schema, _WIDER_FORMATS), types)
+        if (
+            strict_output
+            and types != ALL_TYPES
+            and (output := write_output_schema(tool.output_schema, types))
+        ):
+            written["outputSchema"] = output
     return written
-
-
-def _portable(schema: Json, without_formats: tuple[str, ...]) -> Json:
-    """Without `x-mcp-header` too: an upstream's wish for headers does not bind our own clients."""
-    if not isinstance(schema, dict):
-        return schema
-    copy = map_subschemas(schema, lambda subschema: _portable(subschema, without_formats))
-    copy.pop("x-mcp-header", None)
-    if copy.get("format") in without_formats:
-        del copy["format"]
-    return copy
-
-
-def _output_schema(schema: JsonObject, types: frozenset[str]) -> JsonObject:
-    if "array" not in types:
-        return _object_schema(schema)
-    if types == {"array"}:
-        return _wrapped(schema, "")
-    return {"type": "object", "anyOf": [embed(schema, "/anyOf/0"), _wrapped(schema, "/anyOf/1")]}
-
-
-def _wrapped(schema: JsonObject, pointer: str) -> JsonObject:
-    result = embed(schema, f"{pointer}/properties/result")
-    return {"type": "object", "properties": {"result": result}, "required": ["result"]}
-
-
-def _object_schema(schema: JsonObject) -> JsonObject:
-    """Strict clients refuse the whole list over a root of another type, or a property that is a boolean."""
-    if schema.get("type") != "object" and any(node.get("$ref") == "#" for _, node in walk(schema)):
-        return {"type": "object", "allOf": [embed(schema, "/allOf/0")]}  # only the outermost is narrowed
-    properties = {
-        name: one if isinstance(one, dict) else {} if one else {"not": {}}
-        for name, one in schema.get("properties", {}).items()
-    }
-    return schema | {"type": "object", "properties": properties}
 
 
 def write_result(result: Result) -> JsonObject:
@@ -151,6 +120,15 @@ def write_result(result: Result) -> JsonObject:
 
 def text_block(text: str) -> JsonObject:
     return {"type": "text", "text": text}
+
+
+def block_for(version: str, block: JsonObject) -> JsonObject:
+    """A client refuses a whole result over a kind of block that is newer than its revision."""
+    if version >= _BLOCKS_SINCE.get(block["type"], ""):
+        return block
+    if block["type"] == "resource_link":
+        return text_block(to_text(block))
+    return text_block(f"[A block of type {block['type']!r} is left out: MCP {version} has none.]")
 
 
 def _as_text(data: Json) -> str:

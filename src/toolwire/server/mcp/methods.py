@@ -129,4 +129,4 @@ def _sendable(block: JsonObject, result: Result, version: str) -> JsonObject:
         kind = shorten(repr(block["type"]), 50)
         logger.warning("Tool %r returned a block of type %s that is not valid MCP.", result.tool_id, kind)
         return mcp_out.text_block(f"[A block of type {kind} is left out: it is not valid MCP content.]")
-    return block
+    return mcp_out.block_for(version, block)

@@ -1,0 +1,109 @@
+"""Schemas as MCP clients can read them.
+
+A client checks each result against the output schema again, with a validator of its own: the TypeScript SDK's
+reads draft 7, and fails the whole list over one schema that it cannot compile. We have checked the result already,
+so what validators dispute is left out.
+"""
+
+import re
+
+from toolwire.core.values import Json, JsonObject, follow_pointer
+from toolwire.schema.structure import embed, local_pointer, map_subschemas, walk
+
+_AGREED_FORMATS = ("date", "uuid", "ipv4", "ipv6")
+_ESCAPE = r"\\[dwsnrt^$\\.*+?()\[\]{}|/]|\\u[0-9A-Fa-f]{4}"
+_ATOM = rf"[^\\^$*+?()\[\]{{}}|]|{_ESCAPE}|\[(?:[^\\\[\]]|\\-|{_ESCAPE})+\]|\)"
+# What Python's `re` and JavaScript's Unicode mode both compile.
+_AGREED_PATTERN = re.compile(rf"(?:(?:{_ATOM})(?:(?:[*+?]|\{{\d+(?:,\d*)?\}})\??)?|\((?:\?[:=!])?|[$^|])*")
+_IDENTIFIERS = frozenset({"id", "$id", "$anchor", "$dynamicAnchor"})
+# With these, a subschema that admits more can make the whole admit less.
+_NEGATING = frozenset(
+    {"oneOf", "not", "if", "then", "else", "maxContains", "unevaluatedItems", "unevaluatedProperties"}
+)
+
+
+def write_input_schema(schema: JsonObject) -> JsonObject:
+    return _object_schema(_without_headers(schema))
+
+
+def write_output_schema(schema: JsonObject, types: frozenset[str]) -> JsonObject | None:
+    """One that admits all that `schema` does, or `None` if a client could not follow its references."""
+    nodes = dict(walk(schema))
+    is_disputed = any(map(_disputed, nodes.values()))
+    written = _without_headers(_loosened(schema) if is_disputed else schema)
+    has_inner_base = any(pointer and "$id" in node for pointer, node in nodes.items())
+    for _, node in walk(written):
+        if "$dynamicRef" in node or (
+            "$ref" in node and (has_inner_base or not _leads(node["$ref"], written))
+        ):
+            return None
+    if "array" not in types:
+        return _object_schema(written)
+    if types == {"array"}:
+        return _wrapped(written, "")
+    return {"type": "object", "anyOf": [embed(written, "/anyOf/0"), _wrapped(written, "/anyOf/1")]}
+
+
+def _disputed(node: JsonObject) -> set[str]:
+    """The keywords over which a client could refuse the schema, or a value that is valid."""
+    keywords = node.keys() & _IDENTIFIERS
+    if "format" in node and node["format"] not in _AGREED_FORMATS:
+        keywords.add("format")
+    if "pattern" in node and not _AGREED_PATTERN.fullmatch(node["pattern"]):
+        keywords.add("pattern")
+    if not all(map(_AGREED_PATTERN.fullmatch, node.get("patternProperties", ()))):
+        keywords |= {"patternProperties", "additionalProperties"}
+    if node.get("multipleOf", 1) % 1:  # in binary, 19.99 is no multiple of 0.01
+        keywords.add("multipleOf")
+    if "prefixItems" in node:  # draft 7 holds the first items to `items` too
+        keywords.add("items")
+    if node.get("minContains") == 0:
+        keywords.add("contains")
+    if node.get("enum") == []:
+        keywords.add("enum")
+    return keywords
+
+
+def _loosened(node: Json) -> Json:
+    if not isinstance(node, dict):
+        return node
+    left_out = _disputed(node) | _NEGATING
+    kept = {keyword: value for keyword, value in node.items() if keyword not in left_out}
+    if "oneOf" in node:
+        kept.setdefault("anyOf", node["oneOf"])
+    return map_subschemas(kept, _loosened)
+
+
+def _leads(reference: Json, schema: JsonObject) -> bool:
+    if (pointer := local_pointer(reference)) is None:
+        return False
+    try:
+        follow_pointer(schema, pointer)
+    except LookupError:
+        return False
+    return True
+
+
+def _without_headers(schema: Json) -> Json:
+    """An upstream's wish for headers does not bind our own clients."""
+    if not isinstance(schema, dict):
+        return schema
+    copy = map_subschemas(schema, _without_headers)
+    copy.pop("x-mcp-header", None)
+    return copy
+
+
+def _wrapped(schema: JsonObject, pointer: str) -> JsonObject:
+    result = embed(schema, f"{pointer}/properties/result")
+    return {"type": "object", "properties": {"result": result}, "required": ["result"]}
+
+
+def _object_schema(schema: JsonObject) -> JsonObject:
+    """Strict clients refuse the whole list over a root of another type, or a property that is a boolean."""
+    if schema.get("type") != "object" and any(node.get("$ref") == "#" for _, node in walk(schema)):
+        return {"type": "object", "allOf": [embed(schema, "/allOf/0")]}  # only the outermost is narrowed
+    properties = {
+        name: one if isinstance(one, dict) else {} if one else {"not": {}}
+        for name, one in schema.get("properties", {}).items()
+    }
+    return schema | {"type": "object", "properties": properties}
