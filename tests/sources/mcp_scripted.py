@@ -17,6 +17,17 @@ tools = [{"name": name, "inputSchema": OBJECT} for name in NAMES] + [
     {"name": "typed", "inputSchema": OBJECT, "outputSchema": {**OBJECT, "required": ["count"]}},
     {"name": "odd", "inputSchema": "none"},
 ]
+if "blanks" in habits:
+    unset = {"a": {"type": "integer", "enum": None}, "b": {"properties": []}, "c": {"const": None}}
+    schema = {**OBJECT, "properties": unset, "required": None}
+    tools.append(
+        {
+            "name": "blank",
+            "description": "\ud83d 😀 \\ud83d",
+            "inputSchema": schema,
+            "outputSchema": {"type": ""},
+        }
+    )
 pids = [os.getpid()]
 
 

@@ -369,3 +369,28 @@ async def test_a_stdio_server_of_the_stateless_generation_announces_changes(gate
     async with gateway([sys.executable, str(Path(__file__).with_name("mcp_stateless.py"))]) as access:
         assert (await access.call("s.grow")).unwrap() == {"result": "2026-07-28"}
         await eventually(lambda: offers(access, "s.grown"))
+
+
+async def test_unset_keywords_and_half_an_emoji_cost_no_tool(gateway):
+    async with gateway([*SCRIPTED, "blanks"]) as access:
+        [tool] = [tool for tool in await access.list_tools() if tool.id == "s.blank"]
+    assert tool.description == "\ufffd 😀 \\ud83d" and tool.output_schema is None
+    assert tool.input_schema["properties"] == {"a": {"type": "integer"}, "b": {}, "c": {"const": None}}
+
+
+async def test_an_argument_goes_in_its_header_though_another_tool_is_odd(gateway):
+    schema = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
+
+    async def handle(request):
+        asked = await request.json()
+        result = {
+            "server/discover": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}},
+            "tools/list": {
+                "tools": [{"name": "odd", "inputSchema": {}}, {"name": "t", "inputSchema": schema}]
+            },
+            "tools/call": {"content": [text(request.headers.get("Mcp-Param-Region", "absent"))]},
+        }[asked["method"]] | {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+        return web.json_response({"jsonrpc": "2.0", "id": asked["id"], "result": result})
+
+    async with mock(handle) as url, gateway(url) as access:
+        assert (await access.call("s.t", {"region": "eu"})).data == {"result": "eu"}

@@ -8,9 +8,11 @@ from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.result import Code, Reply
 from toolwire.core.tool import Effect, Handler, Tool
 from toolwire.core.values import Json, JsonObject, canonical, check_depth, encode, shorten, to_text
+from toolwire.schema.structure import map_subschemas
 from toolwire.wire.outcome import read_detail
 
 _WRAPPED = "#/properties/result"
+_BLANKS: tuple[tuple[str, Json], ...] = (("type", ""), ("properties", []), ("$defs", []))
 _MESSAGE_LENGTH = 20_000
 _FAILURE_CODES = {code.value: code for code in Code if code is not Code.SUCCESS}
 _RPC_REASONS = {
@@ -41,13 +43,13 @@ def read_tool(entry: JsonObject, handler: Handler) -> Tool:
     for key in ("inputSchema", "outputSchema"):
         if not isinstance(entry.get(key), dict | None):
             raise ConfigError(f"Its {key} is not an object.")
-    meta, output = _object(entry.get("_meta")), entry.get("outputSchema")
+    meta, output = _object(entry.get("_meta")), _without_blanks(entry.get("outputSchema"))
     via = meta.get("toolwire/via")
     return Tool(
         name=entry["name"],
         description=entry.get("description") or entry.get("title") or "",
-        input_schema=entry.get("inputSchema") or {"type": "object"},
-        output_schema=_array_schema(output) if output and _wraps_array(entry) else output,
+        input_schema=_without_blanks(entry.get("inputSchema")) or {"type": "object"},
+        output_schema=_array_schema(output) if output and _wraps_array(entry) else output or None,
         authority=meta.get("toolwire/authority", "common"),
         effect=effect_of(entry),
         via=tuple(map(str, via)) if isinstance(via, list) else (),
@@ -131,6 +133,18 @@ def _object(value: Json) -> JsonObject:
 
 def _is_text(block: JsonObject) -> bool:
     return block.get("type") == "text" and isinstance(block.get("text"), str)
+
+
+def _without_blanks(schema: Json) -> Json:
+    """Go, Java and C# write an unset keyword as null or "", and PHP writes an empty object as []."""
+    if not isinstance(schema, dict):
+        return {} if schema == [] else schema
+    kept = {
+        keyword: value
+        for keyword, value in schema.items()
+        if (value is not None or keyword in ("const", "default")) and (keyword, value) not in _BLANKS
+    }
+    return map_subschemas(kept, _without_blanks)
 
 
 def _wraps_array(tool_or_result: JsonObject) -> bool:

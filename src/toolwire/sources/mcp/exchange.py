@@ -11,7 +11,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from toolwire.core.values import JsonObject
+from toolwire.core.values import Json, JsonObject
+from toolwire.wire.mcp_in import name_of
 
 
 @dataclass
@@ -43,4 +44,15 @@ async def keep_result(message: Any, send: Callable[[Any], Awaitable[JsonObject]]
     result = await send(message)
     if message.method.startswith("tools/"):
         current.get().result = result
+    if message.method == "tools/list" and isinstance(entries := result.get("tools"), list):
+        # The SDK learns from a list which arguments go in headers too, but only from one with no odd tool.
+        plain = [
+            {key: entry[key] for key in ("name", "inputSchema")} for entry in entries if _is_plain(entry)
+        ]
+        return result | {"tools": plain}
     return result
+
+
+def _is_plain(entry: Json) -> bool:
+    schema = entry.get("inputSchema") if name_of(entry) else None
+    return isinstance(schema, dict) and schema.get("type") == "object"

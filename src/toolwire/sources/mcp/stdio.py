@@ -37,6 +37,8 @@ _CHUNK = 2**16
 _LAST_LINES = 8
 _ID_FIRST = re.compile(rb'\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(\d+),\s*"(?:jsonrpc|result|error)"')
 _ID_LAST = re.compile(rb'"id":\s*(\d+)(?:,\s*"jsonrpc":\s*"2.0")?\s*\}\s*$')
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_ESCAPES = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<lone>ud[89a-f]\w\w))", re.IGNORECASE)
 
 
 class StdioSource(McpSource):
@@ -106,7 +108,7 @@ class StdioSource(McpSource):
         text = brace + rest
         if is_whole:
             with suppress(ValueError):
-                message = jsonrpc_message_adapter.validate_json(text.decode(errors="replace"), by_name=False)
+                message = jsonrpc_message_adapter.validate_json(_well_formed(text), by_name=False)
                 self._log(before)
                 return message
         if b'"jsonrpc"' in text and (found := _ID_FIRST.match(text) or _ID_LAST.search(text[-200:])):
@@ -124,6 +126,13 @@ class StdioSource(McpSource):
         if text := self._redactor.line(line.decode("utf-8-sig", errors="replace").strip()):
             self._last_lines.append(shorten(text, 300))
             logger.info("Source %s says: %s", self._name, text)
+
+
+def _well_formed(line: bytes) -> str:
+    """JavaScript that cuts a text short may cut an emoji in two, and the SDK refuses the half that is left."""
+    if _SURROGATE.search(line):
+        line = _ESCAPES.sub(lambda found: rb"\ufffd" if found["lone"] else found[0], line)
+    return line.decode(errors="replace")
 
 
 async def _send(leaving: ObjectReceiveStream[SessionMessage], child: Child) -> None:
