@@ -18,6 +18,7 @@ from toolwire.config.gateway import Gateway
 from toolwire.server.run import listen, url_of
 
 TEXT, INTEGER = {"type": "string"}, {"type": "integer"}
+FORM = "application/x-www-form-urlencoded"
 SECRETS = 'headers = { Authorization = "Bearer t0ken-value" }\nquery = { api_key = "k3y/value" }'
 
 
@@ -236,7 +237,7 @@ async def test_a_fault_costs_only_its_own_part(api):
         "output": {"responses": {"200": holding(thing(a=ref("Broken")))}},
         "pattern": {"parameters": [parameter("a", "query", {**TEXT, "pattern": "(?", "description": None})]},
     }
-    document = one(schemas={"Loop": ref("Loop"), "Broken": {"type": "wrong"}})
+    document = one(schemas={"Loop": ref("Loop"), "Broken": {"minimum": "wrong"}})
     document["paths"] = {
         f"/{name}": {"post": {"operationId": name, **rest}} for name, rest in operations.items()
     }
@@ -278,6 +279,15 @@ async def test_an_object_body_is_flattened(api):
         (holding(thing(a=TEXT), required=True), {}, b"{}"),
         (holding(TEXT, "text/plain"), {"body": "你好"}, "你好".encode()),
         (holding(thing(a=TEXT), "multipart/form-data"), {"a": "b c"}, b'name="a"\r\n\r\nb c\r\n'),
+        (holding(thing(a={}), "multipart/form-data"), {"a": [{"b": 1}]}, b'application/json\r\n\r\n{"b":1}'),
+        (holding(thing(a={}), FORM), {"a": {"b": 1}}, b"a=%7B%22b%22%3A1%7D"),
+        ({"content": {FORM: {"encoding": {"a": {"style": "deepObject"}}}}}, {"a": {"b": 1}}, b"a%5Bb%5D=1"),
+        (holding({"anyOf": [thing(a=INTEGER), {"type": "null", "title": "None"}]}), {"a": 1}, b'{"a":1}'),
+        (
+            holding(thing(a={}, b={}) | {"oneOf": [{"required": ["a"]}, {"required": ["b"]}]}),
+            {"a": 1},
+            b'{"a":1}',
+        ),
     ],
 )
 async def test_bodies(api, body, arguments, content):
@@ -436,3 +446,44 @@ async def test_an_api_that_is_down_has_not_run(gateway):
     async with gateway(document, SECRETS) as it:
         error = (await it.call()).error
     assert (error.reason, error.executed) == ("unreachable", "no") and "k3y" not in error.error_msg
+
+
+@pytest.mark.parametrize(
+    ("schema", "valid", "invalid"),
+    [
+        ({"type": "array", "items": TEXT, "enum": ["A", "B"]}, ["A"], ["C"]),
+        ({"type": "object", **ref("Count")}, 1, "many"),
+        ({"type": "ref", "enum": [1]}, 1, 2),
+        ({"type": "boolean", "enum": ["true"]}, True, False),
+        ({"type": "number", "minimum": "0.5", "exclusiveMinimum": "true"}, 0.6, 0.5),
+        ({"type": "object", "properties": [], "additionalProperties": []}, {"a": 1}, 1),
+    ],
+)
+async def test_schemas_mean_what_their_generators_meant(api, schema, valid, invalid):
+    async with api(one(requestBody=holding(thing(p=schema)), schemas={"Count": INTEGER})) as it:
+        assert json.loads((await it.sent({"p": valid})).body) == {"p": valid}
+        assert (await it.call({"p": invalid})).code is Code.PARAM_ERROR
+
+
+@pytest.mark.parametrize("placeholder", ["{p+}", "{+p}", "{*p}", "{p: [a-z]{1,3}}", "{p=books/*}"])
+async def test_a_routers_placeholder_is_its_parameter(api, placeholder):
+    document = one(f"/x/{placeholder}", parameters=[parameter("p", "path")])
+    document["paths"][f"/x/{placeholder}/purge"] = {"post": {}}
+    async with api(document) as it:
+        assert (await it.sent({"p": "a/b"})).target == "/x/a%2Fb"
+        assert (await it.call({"p": "a/purge"})).code is Code.PARAM_ERROR
+
+
+async def test_an_object_is_not_sent_as_a_json_patch(api):
+    content = {f"application/{kind}-patch+json": {"schema": {"type": "object"}} for kind in ("json", "merge")}
+    async with api(one(method="patch", requestBody={"content": content})) as it:
+        assert (await it.sent({"a": 1})).headers["Content-Type"] == "application/merge-patch+json"
+
+
+@pytest.mark.parametrize(
+    ("written", "read"), [(r'"\uD83D\uDE00"', "😀"), ('"a\x80b"', "a\x80b"), ("|\n    \t\n    a", "a")]
+)
+async def test_yaml_that_libyaml_refuses(api, written, read):
+    document = f"openapi: 3.0.0\npaths:\n /x:\n  get:\n   operationId: op\n   description: {written}\n"
+    async with api(document.encode()) as it:
+        assert it.tools["op"].description == read

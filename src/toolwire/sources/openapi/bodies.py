@@ -9,6 +9,7 @@ from toolwire.sources.openapi.styles import Style
 
 # These speak of the object as a whole, so they could not stand among the tool's other arguments.
 _INDIVISIBLE = frozenset({"not", "if", "enum", "const", "dependentSchemas", "items"})
+_STYLING = frozenset({"style", "explode", "allowReserved", "contentType"})
 
 
 def described(schema: Json, description: Json) -> Json:
@@ -28,8 +29,9 @@ def read_body(declared: JsonObject, schemas: Schemas) -> Body | None:
 
 
 def _preference(media_type: str) -> tuple[bool, ...]:
+    """JSON Patch is a list, yet Kubernetes gives it the same object schema as the merge patch beside it."""
     name = essence(media_type)
-    return name != JSON, not is_json(name), name != FORM, name != MULTIPART, "*" in name
+    return name != JSON, not is_json(name), "json-patch" in name, name != FORM, name != MULTIPART, "*" in name
 
 
 def _is_writable(media_type: str, schema: Json, schemas: Schemas) -> bool:
@@ -54,7 +56,8 @@ def _is_file(schema: Json, schemas: Schemas, depth: int = 3) -> bool:
 
 def _body(declared: JsonObject, media_type: str, media: JsonObject, schemas: Schemas) -> Body:
     required, schema = declared.get("required") is True, media.get("schema")
-    styles = {name: Style.of(one or {}, "form") for name, one in (media.get("encoding") or {}).items()}
+    encodings = (media.get("encoding") or {}).items()
+    styles = {name: Style.of(one, "form") for name, one in encodings if not _STYLING.isdisjoint(one or ())}
     if "*" in media_type:
         media_type = JSON if is_json(media_type) else "text/plain"
     if is_json(media_type) or essence(media_type) in (FORM, MULTIPART):
@@ -71,11 +74,18 @@ def _branches(part: JsonObject) -> list[Json]:
     return [*(part.get("anyOf") or ()), *(part.get("oneOf") or ())]
 
 
+def _is_shape(branch: Json) -> bool:
+    """A branch of null only says that the body is optional, and one of `required` which fields go together."""
+    if not isinstance(branch, dict):
+        return True
+    return branch.get("type") != "null" and branch.keys() - {"title", "description"} != {"required"}
+
+
 def _object_parts(schema: Json, schemas: Schemas) -> list[JsonObject]:
-    """Empty unless the schema describes one kind of object. A union with null only says that it is optional."""
+    """Empty unless the schema describes one kind of object."""
     parts = schemas.parts(schema)
     for part in parts:
-        branches = [one for one in _branches(part) if one != {"type": "null"}]
+        branches = [one for one in _branches(part) if _is_shape(one)]
         if len(branches) > 1 or not _INDIVISIBLE.isdisjoint(part):
             return []
         if branches:

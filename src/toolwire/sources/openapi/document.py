@@ -40,6 +40,7 @@ class Document:
             raise ValueError("has no `paths`, so there is nothing to import")
         self.root: JsonObject = root
         self.is_swagger = version.startswith("2")
+        self.is_before_3_1 = self.is_swagger or version.startswith("3.0")
         self._url = url
 
     def target(self, reference: Json) -> tuple[str, Json]:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from toolwire.core.errors import ConfigError
 from toolwire.core.values import Json, JsonObject, to_text
-from toolwire.schema.normalise import normalise
+from toolwire.schema.normalise import TYPE_NAMES, normalise
 from toolwire.schema.shape import compile_schema
 
 # Nothing refers to the first group once references are gathered; the second says nothing about a JSON value.
@@ -19,7 +19,10 @@ _BOUNDS = frozenset(
     {"minimum", "maximum", "multipleOf", "minLength", "maxLength", "minItems", "maxItems"}
     | {"minProperties", "maxProperties"}
 )
-_INTEGER = re.compile(r"-?[0-9]{1,30}")
+_FLAGS = frozenset(
+    {"uniqueItems", "nullable", "readOnly", "writeOnly", "exclusiveMinimum", "exclusiveMaximum"}
+)
+_NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
 
 
 def tidy(node: JsonObject) -> JsonObject:
@@ -31,12 +34,20 @@ def tidy(node: JsonObject) -> JsonObject:
         kept["anyOf"] = kept.pop("oneOf")  # the tag tells the branches apart, so their schemas may overlap
     if "type" in kept and isinstance(kept["type"], list):
         kept["type"] = [name or "null" for name in kept["type"]]
+    if isinstance(kept.get("type"), str) and kept["type"].lower() not in TYPE_NAMES:
+        # A class of the API's own language, or Springfox's `ref`: only the API knows what it takes.
+        kept["description"] = f"{kept.get('description', '')} Of the type {kept.pop('type')}.".lstrip()
+    if kept.get("type") == "array" and _are_scalars(kept.get("enum")):
+        choices, items = kept.pop("enum"), kept.get("items") or {}  # Springfox means the items' choices
+        kept["items"] = {"enum": choices} | items if isinstance(items, dict) else items
     if isinstance(kept.get("required"), list):
         kept["required"] = list(dict.fromkeys(map(str, kept["required"])))
     if isinstance(kept.get("enum"), list):
         kept["enum"] = [_as_declared(choice, kept.get("type")) for choice in kept["enum"]]
     for bound in _BOUNDS.intersection(kept):
-        kept[bound] = _as_declared(kept[bound], "integer")
+        kept[bound] = _as_declared(kept[bound], "number")
+    for flag in _FLAGS.intersection(kept):
+        kept[flag] = _as_declared(kept[flag], "boolean")
     if "pattern" in kept and not _compiles(str(kept["pattern"])):
         # Another language's dialect: the model may read it, and the API enforces it.
         kept["description"] = f"{kept.get('description', '')} Must match {kept.pop('pattern')}".lstrip()
@@ -59,9 +70,15 @@ def _as_declared(value: Json, declared: Json) -> Json:
     """Quotes that are missing or spare would leave `type: string, enum: [1]` with no valid value."""
     if declared == "string" and isinstance(value, int | float):
         return to_text(value)
-    if declared in ("integer", "number") and isinstance(value, str) and _INTEGER.fullmatch(value):
-        return int(value)
+    if declared in ("integer", "number") and isinstance(value, str) and _NUMBER.fullmatch(value):
+        return float(value) if "." in value else int(value)
+    if declared == "boolean" and value in ("true", "false"):
+        return value == "true"
     return value
+
+
+def _are_scalars(choices: Json) -> bool:
+    return isinstance(choices, list) and not any(isinstance(choice, list) for choice in choices)
 
 
 @lru_cache(maxsize=1024)

@@ -21,6 +21,8 @@ MALFORMED = (AttributeError, LookupError, TypeError, RecursionError)
 """What reading raises where a document has a value of the wrong kind, such as a list for an object."""
 
 _DEFAULT_STYLES: dict[Place, str] = {"path": "simple", "query": "form", "header": "simple", "cookie": "form"}
+# {key+}, {+name}, {*rest}, {id:[0-9]{1,9}} and {name=books/*}
+_ROUTED = re.compile(r"\{[+*]{0,2}([\w.-]+)(?:[+*?]|\s*[:=](?:[^{}]|\{[^{}]*\})*)?\}")
 
 
 class Operation(NamedTuple):
@@ -52,7 +54,7 @@ class Reader:
             consumes = operation.get("consumes", document.root.get("consumes"))
             request_body = swagger.request_body([*map(swagger.restate_parameter, in_body)], consumes)
         body = read_body(request_body, self._inputs)
-        path = _template(entry.path, parameters)
+        path = template(entry.path, {one["name"] for one in parameters if one["in"] == "path"})
         slots = _by_argument([*self._slots(path, parameters), *(body.slots if body else ())])
         accept, output_schema = self._output(entry, operation)
         words = [str(operation.get(key) or "").strip() for key in ("summary", "description")]
@@ -132,9 +134,9 @@ def _identity(parameter: JsonObject) -> tuple[Place, str]:
     return parameter["in"], name.lower() if parameter["in"] == "header" else name
 
 
-def _template(path: str, parameters: list[JsonObject]) -> str:
-    """Documents tell operations on one path apart by a fragment, and some keep their router's `:name`."""
-    names = {one["name"] for one in parameters if one["in"] == "path"}
+def template(path: str, names: Set[str] = frozenset()) -> str:
+    """Documents tell operations on one path apart by a fragment, and some keep their router's syntax."""
+    path = _ROUTED.sub(lambda found: found[0] if found[0][1:-1] in names else f"{{{found[1]}}}", path)
     path = re.sub(r"(?<=/):(\w+)", lambda found: f"{{{found[1]}}}" if found[1] in names else found[0], path)
     return f"/{path.partition('#')[0].removeprefix('/')}"
 

@@ -125,7 +125,9 @@ def _encoded(body: Body, fields: JsonObject) -> tuple[str, bytes]:
     given = {name: member for name, member in value.items() if member is not None}
     if media_type == MULTIPART:
         return _multipart(given, body.styles)
-    pairs = [pair for name, one in given.items() for pair in body.styles.get(name, Style()).pairs(name, one)]
+    # With no encoding of its own, an object is sent as JSON.
+    styles = {name: Style(as_json=isinstance(one, dict)) for name, one in given.items()} | dict(body.styles)
+    pairs = [pair for name, one in given.items() for pair in styles[name].pairs(name, one)]
     return FORM, "&".join(f"{escape(name)}={text}" for name, text in pairs).encode()
 
 
@@ -135,7 +137,10 @@ def _multipart(fields: JsonObject, styles: Mapping[str, Style]) -> tuple[str, by
     for field, value in fields.items():
         style = styles.get(field, Style())
         style = style._replace(as_json=style.as_json or isinstance(value, dict))
-        kind = f"Content-Type: {JSON}\r\n" if style.as_json else ""
+        are_objects = (
+            style.explode and isinstance(value, list) and all(isinstance(one, dict) for one in value)
+        )
+        kind = f"Content-Type: {JSON}\r\n" if style.as_json or are_objects else ""
         for name, text in style.pairs(field, value, str):
             label = re.sub(r'["\\\x00-\x1f]', lambda found: escape(found[0]), name)
             parts.append(

@@ -87,7 +87,7 @@ class Schemas:
         def convert(node: Json, hidden: frozenset[str] = frozenset()) -> Json:
             nonlocal size
             if not isinstance(node, dict):
-                return {} if node is None else node
+                return {} if node is None or node == [] else node
             size += 1
             if "properties" in node or "required" in node or "allOf" in node:
                 hidden |= self.hidden(node)
@@ -95,6 +95,8 @@ class Schemas:
             if self._is_output and "oneOf" in node and "anyOf" not in node:
                 node["anyOf"] = node.pop("oneOf")  # a definition that is left out fits every branch
             if "$ref" in node:
+                if self._document.is_before_3_1:
+                    node.pop("type", None)  # ignored there, and swag writes `object` whatever the target is
                 self._document.resolve(node)  # refuses a loop of bare references
                 pointer = self._document.target(node["$ref"])[0]
                 node["$ref"] = f"#/$defs/{uses.setdefault(pointer, _name(pointer))}"

@@ -17,7 +17,7 @@ from toolwire.schema.structure import map_subschemas
 from toolwire.sources.openapi.backend import Backend, Route
 from toolwire.sources.openapi.credentials import Credentials
 from toolwire.sources.openapi.document import Document, Entry, Unsupported
-from toolwire.sources.openapi.operations import MALFORMED, Reader
+from toolwire.sources.openapi.operations import MALFORMED, Reader, template
 from toolwire.sources.openapi.syntax import parse
 from toolwire.sources.source import Down, Offer
 
@@ -86,7 +86,7 @@ class OpenApiSource:
         home = self._base_url or document.server() or min(filter(None, servers.values()), default=None)
         if home is None:
             raise self._down(f"names no usable server URL. Set base_url in [sources.{self._name}]")
-        tools, routes = [], sorted({entry.path for entry in entries.values()})
+        tools, routes = [], sorted({template(entry.path) for entry in entries.values()})
         for name, entry in entries.items():
             try:
                 tools.append(self._tool(name, entry, reader, servers[name], home, routes))

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import yaml
@@ -20,6 +21,10 @@ _WORDS: dict[str, Json] = {"": None, "~": None} | {
 }
 _NUMBER = re.compile(
     r"[-+]?(?:(?P<whole>0|[1-9][0-9]*)|((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?)"
+)
+# Descriptions hold all three: a tab that begins a block, an emoji as two escapes, and wrongly decoded quotes.
+_ONLY_LIBYAML_REFUSES = re.compile(
+    "tab character where an indentation|invalid Unicode character|control characters"
 )
 _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float"))
 
@@ -59,12 +64,32 @@ class _Collection:
     items: list[Json]
 
 
+class _LenientLoader(yaml.SafeLoader):
+    def check_printable(self, data: str) -> None:
+        """A description may hold any character."""
+
+
 def _from_yaml(text: str) -> Json:
+    try:
+        return _build(yaml.parse(text, Loader=yaml.CSafeLoader))
+    except yaml.YAMLError as error:
+        if not _ONLY_LIBYAML_REFUSES.search(str(error)):
+            raise
+    return _build(map(_with_whole_characters, yaml.parse(text, Loader=_LenientLoader)))
+
+
+def _with_whole_characters(event: yaml.Event) -> yaml.Event:
+    if isinstance(event, yaml.ScalarEvent):
+        event.value = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return event
+
+
+def _build(events: Iterable[yaml.Event]) -> Json:
     """An alias shares its anchor's value, but is counted in full, as whoever walks the result will meet it."""
     anchors: dict[str | None, tuple[Json, int]] = {}
     stack = [top := _Collection(False, None, 0, [])]
     count = aliased = 0
-    for event in yaml.parse(text, Loader=yaml.CSafeLoader):
+    for event in events:
         if isinstance(event, yaml.ScalarEvent):
             is_key = top.is_mapping and len(top.items) % 2 == 0
             is_typed = event.tag in _TYPED_TAGS if event.tag else event.implicit[0]
