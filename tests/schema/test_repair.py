@@ -129,6 +129,8 @@ PETS = {
         ({"type": "array", "items": {"type": "object"}}, '{"a": 1}', REFUSED),
         ({"type": "array", "items": {"type": "string"}}, "北京､上海", REFUSED),
         ({"type": "array", "items": {"type": "string"}}, "北京﹐上海", REFUSED),
+        ({"maximum": 1}, 2, REFUSED),
+        ({"maxLength": 3}, "12345", REFUSED),
         ({"type": "integer"}, 2.0**53, REFUSED),
         ({"format": "phone"}, "1-800-555-0199", REFUSED),
         ({"format": "phone"}, "+1-800-555-0199", "+18005550199"),

@@ -11,7 +11,7 @@ from toolwire.schema.repair.characters import trim
 from toolwire.schema.repair.keys import respellings, unwrapped
 from toolwire.schema.repair.scalars import NULL_WORDS, scalar_readings
 from toolwire.schema.repair.text import Unreadable, read_leniently
-from toolwire.schema.shape import Shape, Variant, type_of
+from toolwire.schema.shape import ALL_TYPES, Shape, Variant, type_of
 
 _NOT_ONE_ITEM = re.compile(r"^[\[({<【〔]|[,;|、،؛\t\n\r\u2028]")
 
@@ -95,7 +95,9 @@ class Mender:
             yield self._inside(value, variant)
             return
         for reading, rule in scalar_readings(value, variant):
-            yield Mended(reading, (Fix((), value, reading, rule),))
+            # With no type stated, a value of another type would only slip past the rules for its own.
+            if variant.types != ALL_TYPES or type(reading) is type(value):
+                yield Mended(reading, (Fix((), value, reading, rule),))
         if isinstance(value, str) and "string" not in variant.types and variant.types & {"array", "object"}:
             read = self._structure_in(value)
             if read is not None and type_of(read) in variant.types:
