@@ -1,5 +1,6 @@
 import asyncio
 import json
+import time
 
 import aiohttp
 import pytest
@@ -151,6 +152,28 @@ async def test_mounted_in_fastapi_without_a_lifespan():
             assert (await anext(updates))[0].removed
         server.should_exit = True
         await running
+
+
+async def test_middleware_that_replays_the_body_does_not_stall_a_lasting_call():
+    service, sent = Service(), []
+    service.tool(lambda: time.sleep(0.2), name="slow")
+    body = json.dumps({"sessionId": "s", "toolInvokeList": [item("slow")]}).encode()
+    replays = iter([{"type": "http.request", "body": body}] * 1000)
+
+    async def receive():
+        return next(replays, {"type": "http.disconnect"})
+
+    async def send(message):
+        sent.append(message)
+
+    scope = {
+        "type": "http",
+        "method": "POST",
+        "path": "/gbz185",
+        "headers": [(b"content-type", b"application/json")],
+    }
+    await create_app(service, no_auth=True)(scope, receive, send)
+    assert json.loads(sent[-1]["body"])["toolResultList"][0]["code"] == 0
 
 
 def shape_of(value):

@@ -13,7 +13,7 @@ from toolwire.core.result import Result
 from toolwire.core.toolset import Listing
 from toolwire.core.values import encode, shorten
 from toolwire.server.console.route import ConsoleRoute
-from toolwire.server.departures import Departures
+from toolwire.server.departures import while_connected
 from toolwire.server.gate import Authenticate, Gate
 from toolwire.server.http import (
     Disconnected,
@@ -82,7 +82,6 @@ class App:
         """Shared with the other processes that serve the same port."""
         self._service = service
         self._gate = gate
-        self._departures: Departures | None = None
         self._console = ConsoleRoute(service, gate)
         self._readings = Readings(service)
         self._descriptors = Lists(service, "gbz185", lambda tool, _: gbz_service.write_descriptor(tool))
@@ -155,11 +154,7 @@ class App:
     def _invoke(self, request: Request, caller: Caller, exchange: Exchange) -> Awaitable[list[Result]]:
         if b"traceparent" in exchange.headers:
             request.trace_parent = read_trace_headers(exchange.scope)
-        loop = asyncio.get_running_loop()
-        departures = self._departures
-        if departures is None or departures.loop is not loop:
-            departures = self._departures = Departures(loop)
-        return departures.while_connected(exchange.receive, self._service.pipeline.invoke(request, caller))
+        return while_connected(exchange.receive, self._service.pipeline.invoke(request, caller))
 
     async def _updates(self, exchange: Exchange) -> None:
         scope, headers, receive, send = exchange

@@ -1,6 +1,7 @@
 """Noticing that a caller has left, at no cost to the calls that end quickly."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable
 from typing import Any, TypeVar
 
@@ -9,14 +10,24 @@ from toolwire.server.http import Disconnected, Receive
 T = TypeVar("T")
 
 _SWEEP_SECONDS = 0.05
+_of_thread = threading.local()
 
 
 async def until_disconnect(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
-        pass
+        await asyncio.sleep(_SWEEP_SECONDS)  # some middleware replays the body without end
 
 
-class Departures:
+def while_connected(receive: Receive, work: Awaitable[T]) -> Awaitable[T]:
+    """Await `work`, or cancel it and raise `Disconnected` when the client leaves."""
+    loop = asyncio.get_running_loop()
+    departures: _Departures | None = getattr(_of_thread, "departures", None)
+    if departures is None or departures.loop is not loop:
+        departures = _of_thread.departures = _Departures(loop)
+    return departures.while_connected(receive, work)
+
+
+class _Departures:
     """ASGI tells of a disconnect only to a task that waits for it. A sweep starts one per lasting request."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -26,7 +37,6 @@ class Departures:
         self._sweep_due = False
 
     async def while_connected(self, receive: Receive, work: Awaitable[T]) -> T:
-        """Await `work`, or cancel it and raise `Disconnected` when the client leaves."""
         request = asyncio.current_task(self.loop)
         assert request is not None
         self._unwatched[request] = receive

@@ -1,9 +1,5 @@
 """MCP over streamable HTTP."""
 
-import asyncio
-from collections.abc import Awaitable
-from typing import TypeVar
-
 import msgspec
 from mcp.shared.inbound import ERROR_CODE_HTTP_STATUS, find_duplicated_routing_header
 from mcp_types import DEFAULT_NEGOTIATED_VERSION
@@ -11,7 +7,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from toolwire.core.call import new_id
 from toolwire.core.values import JsonObject, encode
-from toolwire.server.departures import Departures
+from toolwire.server.departures import while_connected
 from toolwire.server.http import HttpFailure, Receive, Send, read_json_body, respond
 from toolwire.server.mcp.events import Events
 from toolwire.server.mcp.methods import Methods
@@ -22,8 +18,6 @@ from toolwire.service.service import Service
 from toolwire.wire import mcp_out
 from toolwire.wire.message import check_nesting
 
-T = TypeVar("T")
-
 _SESSION = b"mcp-session-id"
 
 
@@ -32,7 +26,6 @@ class Endpoint:
         self._limits = service.limits
         self._methods = Methods(service)
         self._sessions = Sessions()
-        self._departures: Departures | None = None
 
     async def handle(self, peer: Peer, receive: Receive, send: Send) -> None:
         """Raises `Failure` to refuse the request whole."""
@@ -44,7 +37,7 @@ class Endpoint:
             if method == "POST":
                 await self._post(peer, receive, send, events)
             elif method == "GET":
-                await self._while_connected(receive, self._announce(peer, events))
+                await while_connected(receive, self._announce(peer, events))
             else:
                 if not self._join_session(peer):
                     raise HttpFailure(400, "Name the session to end in Mcp-Session-Id.")
@@ -70,13 +63,13 @@ class Endpoint:
             _require_events(peer)
         turn = Turn(peer, message.id, message.method, params, events.write if _takes_events(peer) else None)
         if version is None or turn.states_version:
-            answer = await self._while_connected(receive, self._answer_stateless(turn))
+            answer = await while_connected(receive, self._answer_stateless(turn))
             status = ERROR_CODE_HTTP_STATUS.get(answer["error"]["code"], 200) if "error" in answer else 200
             return await self._finish(answer, status, send, events)
         if turn.method == "initialize":
             return await self._initialize(turn, version, send)
         with self._sessions.cancellable(peer.session_id, turn.request_id):
-            answer = await self._while_connected(receive, self._methods.answer(turn, version))
+            answer = await while_connected(receive, self._methods.answer(turn, version))
             return await self._finish(answer, 200, send, events)
         return await events.end()  # a cancelled request has no answer
 
@@ -120,13 +113,6 @@ class Endpoint:
         if peer.session_id:
             self._sessions.check(peer.session_id, peer.caller)
         return bool(peer.session_id)
-
-    def _while_connected(self, receive: Receive, work: Awaitable[T]) -> Awaitable[T]:
-        loop = asyncio.get_running_loop()
-        departures = self._departures
-        if departures is None or departures.loop is not loop:
-            departures = self._departures = Departures(loop)
-        return departures.while_connected(receive, work)
 
 
 def _handshake_version(peer: Peer) -> str | None:
