@@ -129,12 +129,5 @@ def _rows(store: "Store", release: "Release", seconds: float) -> list[JsonObject
     for version, share in release.shares().items():
         summary = summaries.get(version) or Summary()
         row: JsonObject = {"tool": release.tool, "version": version, "role": release.role(version)}
-        row["percent"] = round(share, 4)
-        row |= {name: getattr(summary, name) for name in _COLUMNS if hasattr(summary, name)}
-        latencies = {
-            "mean_ms": summary.mean_ms,
-            "p50_ms": summary.percentile_ms(50),
-            "p99_ms": summary.percentile_ms(99),
-        }
-        rows.append(row | {name: ms and round(ms, 2) for name, ms in latencies.items()})
+        rows.append(row | {"percent": round(share, 4)} | summary.figures())
     return rows

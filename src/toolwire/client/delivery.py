@@ -59,14 +59,20 @@ async def _checked(request: Request, entries: Sequence[Entry], policy: Policy) -
 
 
 async def _send(request: Request, entries: Sequence[Entry], policy: Policy) -> list[Result]:
-    pairs = list(zip(request.calls, entries, strict=True))
-    calls = [_addressed(call, entry, in_batch=len(pairs) > 1) for call, entry in pairs]
-    seconds = sum(call.timeout or entry.tool.timeout for call, entry in pairs)
-    effects = [entry.tool.effect for entry in entries]
+    calls, effects, seconds = [], [], 0.0
+    for call, entry in zip(request.calls, entries, strict=True):
+        calls.append(_addressed(call, entry, in_batch=len(entries) > 1))
+        effects.append(entry.tool.effect)
+        seconds += call.timeout or entry.tool.timeout
     results = await Attempts(entries[0].link, request.of(*calls), effects, seconds).run(policy.retries)
-    for (call, entry), result in zip(pairs, results, strict=True):
+    for index, result in enumerate(results):
         error = result.error
-        if error and error.executed != "no" and entry.tool.effect == "write" and call.idempotency_key is None:
+        if (
+            error
+            and error.executed != "no"
+            and effects[index] == "write"
+            and request.calls[index].idempotency_key is None
+        ):
             # Calling again would make a new key.
             result.error = msgspec.structs.replace(error, retryable=False)
     return results

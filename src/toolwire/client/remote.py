@@ -28,7 +28,6 @@ _STREAM_OPEN_SECONDS = 2.0
 _STREAM_SILENCE_SECONDS = 45.0
 _MAX_ANSWER_BYTES = 256 * MIB
 _MAX_ANSWER_DEPTH = 250
-_JSON = {"Content-Type": "application/json"}
 _NO_SUCH_ENDPOINT = frozenset({"malformed_request", "invalid_output", "connection_lost"})
 
 
@@ -104,9 +103,7 @@ class Remote:
     async def invoke(self, request: Request, timeout: float) -> list[Result]:
         candidate = self._candidates[0]
         try:
-            answer = await self._post(
-                candidate, gbz_access.write_invoke(request), timeout, _JSON | trace_fields()
-            )
+            answer = await self._post(candidate, gbz_access.write_invoke(request), timeout, trace_fields())
             return gbz_access.read_results(answer, request.calls)
         except Unreadable as error:
             raise self._unreadable(candidate[0], error) from None
@@ -161,13 +158,14 @@ class Remote:
         candidate: tuple[yarl.URL, bool],
         message: JsonObject,
         timeout: float,
-        headers: Mapping[str, str] = _JSON,
+        headers: Mapping[str, str] | None = None,
     ) -> Json:
         url, enveloped = candidate
         self.observer(message)
         body = encode(gbz_access.in_envelope(message) if enveloped else message)
+        payload = aiohttp.BytesPayload(body, content_type="application/json")
         answer = await http.exchange(
-            self._connections(), "POST", url, timeout, _MAX_ANSWER_BYTES, data=body, headers=headers
+            self._connections(), "POST", url, timeout, _MAX_ANSWER_BYTES, data=payload, headers=headers
         )
         if answer.status != 200:
             raise _refusal(url, answer)

@@ -79,6 +79,8 @@ class Session:
         except Failure:
             return await self._item_by_item(request)
         found = [await self._resolve(call) for call in request.calls]
+        if len(found) == 1 and isinstance(found[0], Entry) and not request.calls[0].input_from:
+            return await deliver(request, [found[0]], self._policy)
         entries = [entry for entry in found if isinstance(entry, Entry)]
         is_one_service = len(entries) == len(found) and all(one.link is entries[0].link for one in entries)
         is_chained = any(call.input_from for call in request.calls)

@@ -81,14 +81,16 @@ class Request(msgspec.Struct):
     def private_copy(self, limits: Limits) -> "Request":
         """This request as it would arrive over the wire: plain JSON that the sender cannot change."""
         try:
-            values = [self.context, *(call.arguments for call in self.calls)]
-            context, *arguments = (
-                to_plain(value, max_bytes=limits.body_bytes, max_depth=limits.nesting) for value in values
-            )
+            size, depth = limits.body_bytes, limits.nesting
+            context = to_plain(self.context, max_bytes=size, max_depth=depth) if self.context else {}
+            calls = [
+                msgspec.structs.replace(
+                    call, arguments=to_plain(call.arguments, max_bytes=size, max_depth=depth)
+                )
+                for call in self.calls
+            ]
         except TooLarge as error:
             raise failure("too_large", f"The arguments are too large: {error}.") from None
         except NotJson as error:
             raise failure("invalid_arguments", f"The arguments are not JSON: {error}.") from None
-        pairs = zip(self.calls, arguments, strict=True)
-        calls = [msgspec.structs.replace(call, arguments=plain) for call, plain in pairs]
         return msgspec.structs.replace(self, calls=calls, context=context)

@@ -9,7 +9,7 @@ _NOTHING = {"type": "object", "maxProperties": 0}
 
 
 def as_data(value: Json) -> Json:
-    if isinstance(value, dict | list):
+    if isinstance(value, (dict, list)):
         return value
     return {} if value is None else {"result": value}
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from toolwire.core.call import Call, Parent, Request, ordered_id
@@ -29,46 +30,43 @@ class Host(Protocol):
     async def invoke(self, request: Request, caller: Caller) -> list[Result]: ...
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Flight:
     """The work runs in a task of its own, so the caller is answered on time whatever the tool does.
 
     A read is cancelled when its caller stops waiting. Anything else runs on for a grace: it is never torn.
     """
 
-    task: asyncio.Task[None]
+    call: Call
+    request: Request
+    caller: Caller
+    _sweep: Sweep
+    _host: Host
+    chained: Chained
+    task: asyncio.Task[None] = field(init=False)
+    answer: asyncio.Future[Result] = field(init=False)
+    request_id: str = field(init=False)
+    started: float = field(default_factory=time.monotonic)
+    corrections: list[Correction] = field(default_factory=list)
     family: Family[Served] | None = None
     """Set once the caller is authorised."""
     tool: Served | None = None
-    chained: Chained = None
     claim: Claim | None = None
     context: Context | None = None
     """Set once the tool has been given the call."""
     arguments: JsonObject | None = None
     """As the tool got them."""
-    logged_arguments = logged_repaired = ""
+    logged_arguments: str = ""
     """Encoded before the tool runs, since it may change what it is given."""
-    expired = False
+    logged_repaired: str = ""
+    expired: bool = False
     end_span: Callable[["Flight", Result], None] | None = None
     """Set while the call has an open span."""
     _timer: asyncio.TimerHandle | None = None
 
-    def __init__(
-        self,
-        call: Call,
-        request: Request,
-        caller: Caller,
-        sweep: Sweep,
-        host: "Host",
-    ) -> None:
-        self.call = call
-        self.request = request
-        self.caller = caller
-        self.answer: asyncio.Future[Result] = sweep.loop.create_future()
-        self.request_id = call.request_id or ordered_id()
-        self.started = time.monotonic()
-        self.corrections: list[Correction] = []
-        self._sweep = sweep
-        self._host = host
+    def __post_init__(self) -> None:
+        self.answer = self._sweep.loop.create_future()
+        self.request_id = self.call.request_id or ordered_id()
 
     def watch(self, tool: Served) -> None:
         if self._timer is None and self._deadline(tool) - self.started > 4 * SWEEP_SECONDS:
@@ -102,7 +100,8 @@ class Flight:
         """A replayed result keeps the version that ran, and the repairs made then."""
         result.tool_id = self.family.id if self.family else self.call.tool
         result.request_id = self.request_id
-        result.cost_time = round((time.monotonic() - self.started) * 1000, 3)
+        # Rounded up, because 0 means unmeasured.
+        result.cost_time = int((time.monotonic() - self.started) * 1e6 + 1) / 1000
         if self.tool or not result.replayed:
             result.version = self.tool.version if self.tool else self.call.version or ""
             result.corrections = self.corrections

@@ -49,7 +49,9 @@ def _handler(function: Callable[..., Any], signature: Signature, name: str, thre
 
     async def handler(arguments: JsonObject, ctx: Context) -> Any:
         keywords = signature.keywords(arguments, ctx)
-        positional = [keywords.pop(one.name, one.default) for one in signature.positional]
+        positional = signature.positional and [
+            keywords.pop(one.name, one.default) for one in signature.positional
+        ]
         if lane is None:
             value = await function(*positional, **keywords)
         else:

@@ -1,6 +1,7 @@
 """The path of every call, from whichever entrance."""
 
 import asyncio
+import functools
 from collections.abc import Callable
 
 from toolwire.core.batch import run_batch
@@ -51,7 +52,11 @@ class Pipeline:
 
     async def invoke(self, request: Request, caller: Caller) -> list[Result]:
         """One result per call, in order. Raises `Failure` to refuse the request whole, unrun."""
-        calls = request.calls
+        calls, loop, sweep = request.calls, asyncio.get_running_loop(), self._sweep
+        if sweep is None or sweep.loop is not loop:
+            sweep = self._sweep = Sweep(loop)
+        is_observed = self.observes_all or request.trace_parent is not None or is_tracing()
+        start = functools.partial(self._start, request, caller, sweep, is_observed)
         if len(calls) > self.limits.batch_items:
             message = f"A batch of {len(calls)} items is past the limit of {self.limits.batch_items}."
             raise failure("too_large", message)
@@ -61,13 +66,11 @@ class Pipeline:
             self._rates.spend(caller, len(calls))
         except Failure as refusal:
             for call in calls:
-                self._start(call, request, caller, refusal)
+                start(call, refusal, None)
             raise
         if len(calls) == 1 and not calls[0].input_from:
-            return [await self._start(calls[0], request, caller, None)]
-        return await run_batch(
-            request, lambda call, no, chained: self._start(call, request, caller, no, chained), self._is_read
-        )
+            return [await start(calls[0], None, None)]
+        return await run_batch(request, start, self._is_read)
 
     async def drain(self, timeout: float) -> None:
         """Wait for the work on this loop, including writes whose callers have gone."""
@@ -76,20 +79,21 @@ class Pipeline:
             await asyncio.wait(tasks, timeout=timeout)
 
     def _start(
-        self, call: Call, request: Request, caller: Caller, refusal: Failure | None, chained: Chained = None
+        self,
+        request: Request,
+        caller: Caller,
+        sweep: Sweep,
+        is_observed: bool,
+        call: Call,
+        refusal: Failure | None,
+        chained: Chained,
     ) -> asyncio.Future[Result]:
-        loop = asyncio.get_running_loop()
-        sweep = self._sweep
-        if sweep is None or sweep.loop is not loop:
-            sweep = self._sweep = Sweep(loop)
-        flight = Flight(call, request, caller, sweep, self)
-        flight.chained = chained
-        is_observed = self.observes_all or request.trace_parent is not None or is_tracing()
+        flight = Flight(call, request, caller, sweep, self, chained)
         context = observe(flight, self._catalog) if is_observed else None
         if refusal is None and len(self.flights) >= self.limits.calls_in_flight:
             refusal = self._overloaded()
         if refusal is None:
-            flight.task = loop.create_task(self._fly(flight), context=context)
+            flight.task = sweep.loop.create_task(self._fly(flight), context=context)
             self.flights.add(flight)
         else:
             flight.finish(refusal.result())
@@ -118,9 +122,8 @@ class Pipeline:
         is_keyed = call.idempotency_key and family.effect != "read"
         if is_keyed and (replay := await take_claim(flight, family, self._store())):
             return replay
-        if isinstance(
-            flight.chained, Failure
-        ):  # after the claim: a resend is replayed whatever its inputs do now
+        # After the claim: a resend is replayed whatever its inputs do now.
+        if isinstance(flight.chained, Failure):
             raise flight.chained
         tool = flight.tool = family.choose(call.version, flight.request.session_id)
         flight.arguments, flight.corrections = tool.checker.check_input(

@@ -1,5 +1,6 @@
 """A call as the log keeps it: secrets hidden, payloads capped."""
 
+import functools
 import re
 import time
 
@@ -14,6 +15,7 @@ from toolwire.store.tally import REFUSED, Counted, Mistake
 _MAX_CORRECTIONS = 20
 _UNKNOWN_TOOL = Counted("(unknown)", "")
 _SUPPLIED = ("context", "input_from")
+_without_mistakes = functools.lru_cache(maxsize=4096)(Counted)
 _INDEX = re.compile(r"\[[0-9]+\]")
 
 
@@ -54,7 +56,7 @@ class Records:
         if flight.tool is None:
             return Counted(flight.family.id, "", (), result.replayed)
         if result.error is None and not result.corrections:
-            return Counted(flight.family.id, flight.tool.version)
+            return _without_mistakes(flight.family.id, flight.tool.version)
         found = [
             (one.field, one.rule, f"{self._capped(one.from_, 100)} → {self._capped(one.to, 100)}")
             for one in result.corrections[:_MAX_CORRECTIONS]

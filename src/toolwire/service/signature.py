@@ -121,7 +121,9 @@ class Signature:
         if isinstance(value, Reply):
             return Reply(self.dump(value.data), value.content)
         try:
-            return self._returns.adapter.dump_python(value, mode="json", by_alias=True, warnings=False)
+            return self._returns.adapter.serializer.to_python(
+                value, mode="json", by_alias=True, warnings=False
+            )
         except ValueError as error:
             raise NotJson(str(error)) from error
 
