@@ -50,6 +50,12 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
 
+    def dump(self, url):
+        """Plain statements, without psql's commands and the settings of this server's version."""
+        command = [self._programs / "pg_dump", "--no-owner", "--no-privileges", "--inserts", url]
+        lines = subprocess.check_output(command, encoding="utf-8").splitlines(keepends=True)
+        return "".join(line for line in lines if not line.startswith(("--", "\\", "SET ", "\n")))
+
     def _run(self, program, *arguments):
         command = [self._programs / program, "--pgdata=data", *arguments]
         done = subprocess.run(command, cwd=self._folder, user=self._user, capture_output=True, text=True)

@@ -82,6 +82,7 @@ def test_members_that_exist_only_on_instances():
 async def test_every_route_answers():
     posted = ["/gbz185", "/function-call/invoke", "/mcp"]
     fetched = ["/function-call/tools", "/healthz", "/readyz", "/metrics", "/openapi.json", "/console"]
+    fetched += ["/admin/rollouts", "/admin/unknowns", "/admin/sources"]
     async with serving(Service()) as url:
         for path, body in [*((path, {}) for path in posted), *((path, None) for path in fetched)]:
             assert (await http(url + path, body)).status not in (404, 405, 500), path

@@ -1,0 +1,46 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from tests.store.released import DECLINED, IN_DOUBT, PAID, STORES, UNKEYED, contents, shop
+from tests.support import http, invoke, item, serving
+from toolwire.store.migrations import MIGRATIONS
+
+
+def restore(format, store):
+    database = "postgresql" if store.startswith("postgresql:") else "sqlite"
+    statements = (STORES / f"{format}-{database}.sql").read_text("utf-8")
+    if database == "sqlite":
+        with closing(sqlite3.connect(store)) as connection:
+            connection.executescript(statements)
+    else:
+        with psycopg.connect(store) as connection:
+            connection.execute(statements)
+    return json.loads((STORES / f"{format}-{database}.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("format", range(1, len(MIGRATIONS) + 1))
+async def test_a_store_of_every_format_opens_whole(format, store):
+    facts, runs = restore(format, store), []
+    for command, rows in contents(store).items():
+        for row, then in zip(rows, facts["contents"][command], strict=True):
+            assert {name: row[name] for name in then} == then
+
+    keys = facts["keys"]
+    async with serving(shop(store, runs)) as url:
+        paid, declined, in_doubt, price = await invoke(
+            url, PAID, DECLINED, IN_DOUBT, item("price"), key=keys["shop"], storeId=facts["store_id"]
+        )
+        unkeyed = (await http(f"{url}/function-call/invoke", UNKEYED, key=keys["shop"])).json
+        assert (await invoke(url, PAID, key=keys["limited"]))[0]["code"] == 40003
+        for key in (keys["revoked"], None):
+            assert (await http(f"{url}/function-call/tools", key=key)).status == 401
+    assert runs == []
+    assert (paid["replayed"], paid["toolOutputParam"]) == (True, {"result": "订单 A17: 900"})
+    assert (declined["replayed"], declined["message"]) == (True, "余额不足")
+    assert in_doubt["errorDetail"]["reason"] == "outcome_unknown"
+    assert (unkeyed["replayed"], unkeyed["data"]) == (True, {"result": "A19: 5"})
+    assert price["toolVersion"] == "1.1"
