@@ -32,9 +32,8 @@ def listen(host: str, port: int) -> socket.socket:
             message = f"Port {port} is already in use. Stop the program that has it, or pass another --port."
             raise ConfigError(message) from None
         raise ConfigError(f"Cannot listen on {host} port {port}: {error}. Check --host and --port.") from None
-    listener.setsockopt(
-        socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
-    )  # asyncio skips it for a socket made this way
+    # asyncio skips this for a socket made this way.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 

@@ -84,9 +84,8 @@ def _guarded(node: Any, *, in_union: bool) -> Any:
         )
     in_union |= kind == "union"
     inner = {key: _guarded(value, in_union=in_union) for key, value in node.items()}
-    return (
-        node | {"schema": inner["schema"]} if kind == "default" else inner
-    )  # a default is data, not a schema
+    # A default is data, not a schema.
+    return node | {"schema": inner["schema"]} if kind == "default" else inner
 
 
 def _if_spelled(format_name: str, convert: Callable[[Any], Any], value: Any) -> Any:
