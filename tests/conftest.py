@@ -14,6 +14,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    # Walking all that the SDKs import would stall a test for longer than its short deadlines.
+    gc.freeze()
+
+
 @pytest.fixture(params=["in-process", "http"])
 async def connect(request):
     """Opens an `Access` to a service, so that one suite runs over each way of reaching it."""

@@ -55,7 +55,7 @@ async def test_access_recovers_from_a_restart():
             await access.list_tools()
         async with serving(service_of(echo_tool("before")), port):
             assert await names(access) == ["before"]
-        down = await access.call("before", timeout=0.5)
+        down = await access.call("before")
         assert (down.code, down.error.reason, down.error.executed) == (50002, "unreachable", "no")
         async with access.updates() as updates, serving(service_of(echo_tool("after")), port):
             assert {(one.tool.id, one.removed) for one in await anext(updates)} == {

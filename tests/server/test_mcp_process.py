@@ -41,9 +41,9 @@ def over_stdio(store, **environment):
             process.kill()
 
 
-def test_the_conformance_scenarios_pass_and_a_stream_does_not_hold_up_the_stop(store, tmp_path):
+def test_the_conformance_scenarios_pass_and_a_stream_does_not_hold_up_the_stop(tmp_path):
     conformance = node_program("conformance")
-    with served(TOOLS, "--store", store) as process, ThreadPoolExecutor(2) as pool:
+    with served(TOOLS, "--store", tmp_path / "store.db") as process, ThreadPoolExecutor(2) as pool:
 
         def play(scenario):
             command = [conformance, "server", "--url", f"{process.url}/mcp", "--scenario", scenario]

@@ -83,7 +83,7 @@ async def test_a_late_result_is_kept_for_the_resend(store):
     service = bank(store, lease_seconds=0.5)
     service.gate.clear()
     async with serving(service) as url:
-        assert reason(await pay(url, timeout=0.3)) == "deadline"
+        assert reason(await pay(url, timeout=1)) == "deadline"
         await asyncio.sleep(0.7)  # past the first lease, which must have been renewed
         assert reason(await pay(url)) == "in_progress"
         service.gate.set()
@@ -97,7 +97,7 @@ async def test_an_operator_settles_an_unknown_outcome(store, ran, paid):
     service = bank(store, write_grace=0.05)
     service.gate.clear()
     async with serving(service) as url:
-        await pay(url, timeout=0.3)
+        await pay(url, timeout=1)
         [unknown] = await eventually(service.keeper.store().unknowns.all)
         refused = await pay(url)
         assert (reason(refused), refused["errorDetail"]["retryable"]) == ("outcome_unknown", False)
