@@ -267,7 +267,7 @@ async def test_a_toolwire_upstream_keeps_its_meaning_and_may_restart(gateway, mo
             await eventually(lambda: offers(access, "s.echo"))
             caplog.clear()
         await eventually(lambda: "The MCP server at" in caplog.text)
-        error = (await access.call("s.sell")).error
+        error = (await access.call("s.sell", timeout=2)).error
         assert (error.reason, error.executed) == ("unreachable", "no")
 
 
