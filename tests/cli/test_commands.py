@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -137,3 +138,10 @@ async def test_saving_a_file_updates_every_access_and_watch(tmp_path):
         finally:
             watch.terminate()
         assert await watch.wait() == 0
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "gbk"])
+def test_piped_output_is_utf8_in_any_locale(encoding, tmp_path):
+    tools = write(tmp_path / "tools.py", TOOLS)
+    done = run("call", tools, "quote", "code=茶🍵", env=os.environ | {"PYTHONIOENCODING": encoding})
+    assert json.loads(done.stdout)["code"] == "茶🍵"

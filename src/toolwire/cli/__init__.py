@@ -22,7 +22,7 @@ from toolwire.cli import (
     serve,
     watch,
 )
-from toolwire.cli.output import say
+from toolwire.cli.output import prepare_output, say
 from toolwire.core.errors import CallError, ConfigError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -52,6 +52,7 @@ def root(version: Annotated[bool, typer.Option("--version", help="Print the vers
 
 def main() -> None:
     """Exit status: 0 success, 1 the call or check failed, 2 wrong usage or configuration."""
+    prepare_output()
     try:
         app(prog_name="toolwire")
     except (ConfigError, CallError) as error:

@@ -14,7 +14,7 @@ from toolwire.cli.terminal import read_line
 from toolwire.core.call import Call
 from toolwire.core.errors import CallError, ConfigError
 from toolwire.core.tool import ToolInfo
-from toolwire.core.values import shorten, to_text
+from toolwire.core.values import number_of, shorten, to_text
 
 if TYPE_CHECKING:
     from toolwire.agent.agent import Agent
@@ -60,7 +60,7 @@ def chat(
             agent = Agent(access, chosen, approve=None if yes else _ask_user, max_steps=max_steps)
             if question is not None:
                 return await _answer(agent, question)
-            say(f"{len(await access.list_tools())} tools. Ask away; Ctrl-D ends.")
+            say(f"{number_of(len(await access.list_tools()), 'tool')}. Ask away; Ctrl-D ends.")
             while (line := await read_line("> ")) is not None:
                 if line:
                     await _answer(agent, line)

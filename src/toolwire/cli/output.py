@@ -1,5 +1,6 @@
 """Data goes to standard output and remarks to standard error. Text from tools and callers stays text."""
 
+import io
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,12 @@ from toolwire.core.values import Json, encode, to_text
 # Taken now, because `sys.stdout` is pointed at standard error while a user's tools run in this process.
 _DATA = sys.stdout
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def prepare_output() -> None:
+    """A file or a pipe gets UTF-8 whatever the locale, and a terminal an escape for what it cannot show."""
+    if isinstance(_DATA, io.TextIOWrapper):
+        _DATA.reconfigure(encoding=_DATA.encoding if _DATA.isatty() else "utf-8", errors="backslashreplace")
 
 
 def inert(text: str) -> str:

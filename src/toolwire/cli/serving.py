@@ -19,6 +19,7 @@ from toolwire.config.targets import Loaded, load_target
 from toolwire.core.errors import ConfigError
 from toolwire.core.extras import require
 from toolwire.core.tool import ToolInfo
+from toolwire.core.values import number_of
 from toolwire.server.app import create_app
 from toolwire.server.run import Server, check_tls, listen, run_loop, url_of
 from toolwire.service.service import Service
@@ -123,7 +124,7 @@ class Serving:
         if service.sources:  # a gateway's tools have only now arrived
             self._vet(service.catalog.tools())
         count = len(service.catalog.families())
-        return f"{count} tool{'s' * (count != 1)} of {service.name!r}"
+        return f"{number_of(count, 'tool')} of {service.name!r}"
 
     def _vet(self, tools: Sequence[ToolInfo]) -> None:
         if self.strict:

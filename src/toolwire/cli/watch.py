@@ -10,6 +10,7 @@ import typer
 
 from toolwire.cli.output import say, show, show_json
 from toolwire.cli.targets import AsJson, Ca, Key, open_access
+from toolwire.core.values import number_of
 
 
 def watch(
@@ -23,7 +24,7 @@ def watch(
     async def follow() -> None:
         async with open_access(url, key, ca) as access, access.updates() as updates:
             known = {tool.id for tool in await access.list_tools()}
-            say(f"Watching {len(known)} tools. Press Ctrl-C to stop.")
+            say(f"Watching {number_of(len(known), 'tool')}. Press Ctrl-C to stop.")
             async for changes in updates:
                 for tool, removed in changes:
                     kind = "removed" if removed else "changed" if tool.id in known else "added"

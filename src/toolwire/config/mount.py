@@ -8,6 +8,7 @@ from toolwire.config.connection import Connection
 from toolwire.config.imports import Importer
 from toolwire.config.settings import Policy
 from toolwire.core.health import SourceHealth
+from toolwire.core.values import number_of
 from toolwire.service.served import Served
 from toolwire.sources.source import Offer, Source
 
@@ -108,4 +109,4 @@ class Mount:
         if health.cause:
             logger.error("Source %s is %s. %s", health.name, health.state, health.cause)
         else:
-            logger.info("Source %s is up, with %d tools.", health.name, health.tools)
+            logger.info("Source %s is up, with %s.", health.name, number_of(health.tools, "tool"))

@@ -107,6 +107,10 @@ def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def number_of(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def follow_pointer(document: Json, pointer: str) -> Json:
     """The value at a JSON Pointer. Raises `LookupError` if there is none."""
     for step in pointer.split("/")[1:]:
