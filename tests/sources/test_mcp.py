@@ -312,13 +312,15 @@ async def test_the_real_everything_server(gateway):
 
 
 async def test_an_http_server_that_forgot_the_session_is_reconnected(gateway):
-    sessions, calls = ["first"], []
+    sessions, calls, refused = ["first"], [], []
 
     async def serve(request):
         if request.method != "POST":
             return web.Response(status=405)
         message = await request.json()
         if message["method"] != "initialize" and request.headers.get("Mcp-Session-Id") != sessions[-1]:
+            refused.append(message["method"])
+            await asyncio.sleep(0.5 * (message["method"] == "tools/list"))  # longer than a resend waits
             return web.Response(status=404)
         if "id" not in message:
             return web.Response(status=202)
@@ -341,6 +343,7 @@ async def test_an_http_server_that_forgot_the_session_is_reconnected(gateway):
         sessions.append("second")
         assert (await access.call("s.pay")).success
         assert calls == ["first", "second"]
+        assert refused.count("tools/call") == 1  # another could be cut off in mid-air, and be left in doubt
 
 
 @pytest.mark.parametrize("kind", ["application/json", "text/event-stream"])

@@ -121,12 +121,11 @@ class McpSource(ABC):
                 logger.warning("Source %s keeps its last list, since listing failed: %s", self._name, cause)
             else:
                 pause = POLL_SECONDS * max(1, len(entries) / _TOOLS_PER_POLL)
-                if offered is None:
-                    self._connection = connection
-                    self._connected.set()
                 if (listed := canonical(entries)) != offered:
                     offered = listed
                     offer(self._offer(entries))
+            self._connection = connection
+            self._connected.set()
             await asyncio.sleep(_LIST_PAUSE_SECONDS)
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause):
@@ -137,7 +136,7 @@ class McpSource(ABC):
             self._stale.set()
 
     def _disconnect(self) -> None:
-        """From now on calls wait for the next run."""
+        """From now on calls wait for the next listing that is answered, in this run or the next."""
         self._connection = None
         self._connected.clear()
         self._stale.set()
@@ -175,7 +174,7 @@ class McpSource(ABC):
         except MCPError as error:
             # A key means that the tool is served as a write, whatever its hints say.
             repeatable = mcp_in.effect_of(entry) != "write" and ctx.idempotency_key is None
-            raise self._failure(error, exchange, repeatable) from None
+            raise self._failure(error, connection, exchange, repeatable) from None
         return mcp_in.read_result(result, entry, self._limits.nesting)
 
     async def _next_connection(self, ctx: Context) -> Connection:
@@ -188,11 +187,16 @@ class McpSource(ABC):
         except TimeoutError:
             raise failure("unreachable", f"The MCP server {self._name} is down.") from None
 
-    def _failure(self, error: MCPError, exchange: Exchange, repeatable: bool) -> Failure:
+    def _failure(
+        self, error: MCPError, connection: Connection, exchange: Exchange, repeatable: bool
+    ) -> Failure:
         is_lost = isinstance(error, ConnectionClosedError) or (exchange.status or 0) > 500
         if is_lost or exchange.status not in (None, 200, 429):
             self._stale.set()  # the listing decides whether the connection is over
-        if known := self._refusal(error, exchange) or mcp_in.stated_failure(error.data, error.message):
+        refusal = self._refusal(error, exchange)
+        if refusal and refusal.detail.reason == "unreachable" and connection is self._connection:
+            self._disconnect()  # closing it would cut a resend off, and leave a write in doubt
+        if known := refusal or mcp_in.stated_failure(error.data, error.message):
             return known
         if is_lost:
             message = f"The connection to the MCP server {self._name} broke before the answer."
