@@ -6,6 +6,7 @@ from collections.abc import Awaitable
 from typing import Any, TypeVar
 
 from toolwire.server.http import Disconnected, Receive
+from toolwire.service.sweep import Sweep
 
 T = TypeVar("T")
 
@@ -18,49 +19,38 @@ async def until_disconnect(receive: Receive) -> None:
         await asyncio.sleep(_SWEEP_SECONDS)  # some middleware replays the body without end
 
 
-def while_connected(receive: Receive, work: Awaitable[T]) -> Awaitable[T]:
+async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
     """Await `work`, or cancel it and raise `Disconnected` when the client leaves."""
+    request, sweep = asyncio.current_task(), _sweep()
+    assert request is not None
+    watcher: asyncio.Task[None] | None = None
+
+    def watch() -> None:
+        """ASGI tells of a disconnect only to a task that waits for it, so a lasting request gets one."""
+        nonlocal watcher
+        watcher = sweep.loop.create_task(_cancel_on_disconnect(request, receive))
+
+    sweep.add(request, watch)
+    try:
+        return await work
+    except asyncio.CancelledError:
+        if watcher is not None and watcher.done() and request.uncancel() == 0:
+            raise Disconnected from None
+        raise
+    finally:
+        sweep.unwatched.pop(request, None)
+        if watcher is not None:
+            watcher.cancel()
+
+
+def _sweep() -> Sweep:
     loop = asyncio.get_running_loop()
-    departures: _Departures | None = getattr(_of_thread, "departures", None)
-    if departures is None or departures.loop is not loop:
-        departures = _of_thread.departures = _Departures(loop)
-    return departures.while_connected(receive, work)
+    sweep: Sweep | None = getattr(_of_thread, "sweep", None)
+    if sweep is None or sweep.loop is not loop:
+        sweep = _of_thread.sweep = Sweep(loop, _SWEEP_SECONDS)
+    return sweep
 
 
-class _Departures:
-    """ASGI tells of a disconnect only to a task that waits for it. A sweep starts one per lasting request."""
-
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.loop = loop
-        self._unwatched: dict[asyncio.Task[Any], Receive] = {}
-        self._watchers: dict[asyncio.Task[Any], asyncio.Task[None]] = {}
-        self._sweep_due = False
-
-    async def while_connected(self, receive: Receive, work: Awaitable[T]) -> T:
-        request = asyncio.current_task(self.loop)
-        assert request is not None
-        self._unwatched[request] = receive
-        if not self._sweep_due:
-            self._sweep_due = True
-            self.loop.call_later(_SWEEP_SECONDS, self._sweep)
-        try:
-            return await work
-        except asyncio.CancelledError:
-            watcher = self._watchers.get(request)
-            if watcher is not None and watcher.done() and request.uncancel() == 0:
-                raise Disconnected from None
-            raise
-        finally:
-            if self._unwatched.pop(request, None) is None:
-                self._watchers.pop(request).cancel()
-
-    def _sweep(self) -> None:
-        self._sweep_due = False
-        for request, receive in self._unwatched.items():
-            self._watchers[request] = self.loop.create_task(self._watch(request, receive))
-        self._unwatched.clear()
-
-    @staticmethod
-    async def _watch(request: asyncio.Task[Any], receive: Receive) -> None:
-        await until_disconnect(receive)
-        request.cancel()
+async def _cancel_on_disconnect(request: asyncio.Task[Any], receive: Receive) -> None:
+    await until_disconnect(receive)
+    request.cancel()

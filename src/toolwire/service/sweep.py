@@ -9,8 +9,9 @@ SWEEP_SECONDS = 0.025
 class Sweep:
     """Serves one event loop."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, seconds: float = SWEEP_SECONDS) -> None:
         self.loop = loop
+        self._seconds = seconds
         self.unwatched: dict[object, Callable[[], None]] = {}
         self._is_due = False
 
@@ -19,7 +20,7 @@ class Sweep:
         self.unwatched[owner] = watch
         if not self._is_due:
             self._is_due = True
-            self.loop.call_later(SWEEP_SECONDS, self._run)
+            self.loop.call_later(self._seconds, self._run)
 
     def _run(self) -> None:
         self._is_due = False
