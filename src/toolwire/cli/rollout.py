@@ -8,11 +8,9 @@ from toolwire.cli.output import say, show_json, show_table
 from toolwire.cli.stores import StoreOption, open_store, read_seconds
 from toolwire.cli.targets import AsJson
 from toolwire.core.errors import ConfigError
-from toolwire.core.values import JsonObject
 
 if TYPE_CHECKING:
     from toolwire.store.rollouts import Release
-    from toolwire.store.store import Store
 
 app = typer.Typer()
 
@@ -56,7 +54,7 @@ def show(
         raise ConfigError("--since takes a span such as 15m, 12h or 7d.")
     with open_store(store or command.obj) as opened:
         releases = [opened.rollouts.find(tool)] if tool else opened.rollouts.all()
-        rows = [row for release in releases for row in _rows(opened, release, seconds)]
+        rows = [row for release in releases for row in release.rows(opened.statistics, seconds)]
     if as_json:
         show_json(rows)
     elif rows:
@@ -120,14 +118,3 @@ def _say_state(release: "Release") -> None:
         f"{version} {release.role(version)} ({share:g}%)" for version, share in release.shares().items()
     ]
     say(f"{release.tool}: {', '.join(states)}")
-
-
-def _rows(store: "Store", release: "Release", seconds: float) -> list[JsonObject]:
-    from toolwire.store.statistics import Summary
-
-    summaries, rows = store.statistics.by_version(seconds, release.tool), []
-    for version, share in release.shares().items():
-        summary = summaries.get(version) or Summary()
-        row: JsonObject = {"tool": release.tool, "version": version, "role": release.role(version)}
-        rows.append(row | {"percent": round(share, 4)} | summary.figures())
-    return rows

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from toolwire.core.errors import ConfigError, suggest
 from toolwire.core.family import Overrides, Split, split
 from toolwire.core.tool import Tool, version_order
+from toolwire.core.values import JsonObject
 from toolwire.store.database import Connection, Database, change_rows
+from toolwire.store.statistics import Statistics, Summary
 
 
 class Release(NamedTuple):
@@ -40,6 +42,15 @@ class Release(NamedTuple):
             return "rolled back"
         return "stable" if version == stable else "canary" if version in canaries else "pinned only"
 
+    def rows(self, statistics: Statistics, seconds: float) -> list[JsonObject]:
+        """Each version's share and its figures over the last `seconds`, as scripts get them."""
+        summaries = statistics.by_version(seconds, self.tool)
+        return [
+            {"tool": self.tool, "version": version, "role": self.role(version), "percent": round(share, 4)}
+            | (summaries.get(version) or Summary()).figures()
+            for version, share in self.shares().items()
+        ]
+
 
 class Rollouts:
     def __init__(self, database: Database) -> None:
@@ -57,8 +68,8 @@ class Rollouts:
         """By id or name. Raises `ConfigError`."""
         return _find(self.all(), tool)
 
-    def set(self, tool: str, percent: float | None, version: str | None = None) -> str:
-        """Give a version `percent` of the sessions, or roll it back with `None`. Returns the version.
+    def set(self, tool: str, percent: float | None, version: str | None = None) -> None:
+        """Give a version `percent` of the sessions, or roll it back with `None`.
 
         Without `version` it is the highest. A rollback repeated by mistake thus takes no second version with it.
         """
@@ -77,7 +88,6 @@ class Rollouts:
             sql = """INSERT INTO toolwire_rollouts VALUES (?, ?, ?)
                      ON CONFLICT (tool, version) DO UPDATE SET percent = excluded.percent"""
             connection.change(sql, release.tool, version, percent)
-        return version
 
     def reset(self, tool: str) -> None:
         """Drop a tool's overrides, so that its code decides again."""

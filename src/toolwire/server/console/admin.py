@@ -10,16 +10,13 @@ import msgspec
 
 from toolwire.core.caller import Caller
 from toolwire.core.errors import ConfigError, failure
-from toolwire.core.values import Json, JsonObject, encode, shorten
+from toolwire.core.values import Json, encode, shorten
 from toolwire.server.console import releases, unknowns
 from toolwire.server.console.threads import off_loop
 from toolwire.server.gate import Gate
 from toolwire.server.http import HttpFailure, Receive, Scope, Send, read_json_body, respond, route_path
 from toolwire.service.service import Service
 from toolwire.store.database import Unavailable
-from toolwire.store.rollouts import Release
-from toolwire.store.statistics import Summary
-from toolwire.store.store import Store
 from toolwire.store.tally import HOUR
 
 Body = TypeVar("Body")
@@ -52,22 +49,12 @@ async def serve(service: Service, gate: Gate, scope: Scope, receive: Receive, se
 def _rollouts(service: Service) -> Json:
     store = service.keeper.store()
     store.settings.load()
-    return [row for release in store.rollouts.all() for row in _versions(store, release)]
+    return [row for release in store.rollouts.all() for row in release.rows(store.statistics, HOUR)]
 
 
 def _change_rollout(service: Service, body: bytes, operator: Caller) -> Json:
     store = service.keeper.store()
-    return _versions(store, releases.carry_out(store, _read(body, releases.Order), operator))
-
-
-def _versions(store: Store, release: Release) -> list[JsonObject]:
-    """The rows of `toolwire rollout --json`."""
-    summaries = store.statistics.by_version(HOUR, release.tool)
-    return [
-        {"tool": release.tool, "version": version, "role": release.role(version), "percent": round(share, 4)}
-        | (summaries.get(version) or Summary()).figures()
-        for version, share in release.shares().items()
-    ]
+    return releases.carry_out(store, _read(body, releases.Order), operator).rows(store.statistics, HOUR)
 
 
 def _settle(service: Service, body: bytes, operator: Caller) -> Json:
