@@ -8,6 +8,7 @@ import aiohttp
 import yarl
 
 from toolwire.core.errors import ConfigError, Failure, failure
+from toolwire.wire.gbz_access import ROUTE
 
 CONNECT_SECONDS = 5.0
 
@@ -39,6 +40,12 @@ def shown(url: yarl.URL) -> str:
 
 def below(url: yarl.URL, path: str) -> yarl.URL:
     return url.with_path(url.raw_path.rstrip("/") + path, encoded=True, keep_query=True)
+
+
+def candidates(given: yarl.URL) -> list[tuple[yarl.URL, bool]]:
+    """Where a service at `given` may answer, and whether in the envelope, the likeliest first."""
+    urls = [given] if given.path.rstrip("/").endswith(ROUTE) else [below(given, ROUTE), given]
+    return [(url, enveloped) for url in urls for enveloped in (False, True)]
 
 
 def trust(ca: str | None) -> ssl.SSLContext | bool:
@@ -95,6 +102,6 @@ def _translate(error: Exception, url: yarl.URL, timeout: float) -> Failure:
     )
 
 
-def retry_after(answer: Answer) -> float | None:
-    seconds = answer.headers.get("Retry-After", "")
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    seconds = headers.get("Retry-After", "")
     return float(seconds) if seconds.isascii() and seconds.isdigit() else None

@@ -21,7 +21,7 @@ from toolwire.core.toolset import Listing
 from toolwire.core.tracing import trace_fields
 from toolwire.core.values import Json, JsonObject, check_depth, decode, encode, shorten
 from toolwire.wire import gbz_access
-from toolwire.wire.gbz_access import ROUTE, UPDATES, Unreadable
+from toolwire.wire.gbz_access import UPDATES, Unreadable
 
 _LIST_SECONDS = 10.0
 _STREAM_OPEN_SECONDS = 2.0
@@ -64,8 +64,7 @@ class Remote:
             raise ConfigError(f"Give {self.name} a key or a user in its URL, not both.")
         self._tls = http.trust(None if ca is None else os.fspath(ca))
         self._poll_interval = poll_interval
-        endpoints = [given] if given.path.rstrip("/").endswith(ROUTE) else [http.below(given, ROUTE), given]
-        self._candidates = [(endpoint, enveloped) for endpoint in endpoints for enveloped in (False, True)]
+        self._candidates = http.candidates(given)
         """Each an endpoint, and whether it wants the envelope. Only one is left once a list has come."""
         self._session: aiohttp.ClientSession | None = None
         self.observer: Callable[[Json], None] = lambda message: None
@@ -198,8 +197,8 @@ def _refusal(url: yarl.URL, answer: http.Answer) -> Failure:
     said = shorten(" ".join(answer.body[:1000].decode(errors="replace").split()), 200)
     message = f"{http.shown(url)} answered HTTP {answer.status}: {answer.headers.get('Location') or said}"
     if answer.status >= 500 or answer.status < 300:  # a proxy's 5xx says nothing of what happened behind it
-        return failure("connection_lost", message, retry_after=http.retry_after(answer))
+        return failure("connection_lost", message, retry_after=http.retry_after(answer.headers))
     reason = {401: "unauthenticated", 403: "forbidden", 413: "too_large", 429: "rate_limited"}.get(
         answer.status
     )
-    return failure(reason or "malformed_request", message, retry_after=http.retry_after(answer))
+    return failure(reason or "malformed_request", message, retry_after=http.retry_after(answer.headers))

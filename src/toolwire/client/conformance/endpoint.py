@@ -13,7 +13,7 @@ from toolwire.client.events import read_events
 from toolwire.core.errors import Failure
 from toolwire.core.limits import MIB
 from toolwire.core.values import Json, JsonObject, TooLarge, check_depth, decode, encode, shorten
-from toolwire.wire.gbz_access import ROUTE, UPDATES, in_envelope
+from toolwire.wire.gbz_access import UPDATES, in_envelope
 
 _MAX_ANSWER_BYTES = 64 * MIB
 _MAX_ANSWER_DEPTH = 250
@@ -111,9 +111,8 @@ async def find_endpoint(
     session: aiohttp.ClientSession, given: yarl.URL, request: JsonObject, timeout: float
 ) -> tuple[Endpoint, Reply]:
     """Where and how a list `request` is best answered. A faulty answer counts: it is what a check is for."""
-    urls = [given] if given.path.rstrip("/").endswith(ROUTE) else [http.below(given, ROUTE), given]
     tried = []
-    for endpoint in (Endpoint(session, url, enveloped) for url in urls for enveloped in (False, True)):
+    for endpoint in (Endpoint(session, url, enveloped) for url, enveloped in http.candidates(given)):
         reply = await endpoint.post(request, timeout)
         if reply.has("toolSyncList"):
             return endpoint, reply

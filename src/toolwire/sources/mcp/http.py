@@ -1,6 +1,5 @@
 """An MCP server at a streamable HTTP endpoint."""
 
-import re
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -11,7 +10,7 @@ from mcp.client import Transport
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-from toolwire.client.http import CONNECT_SECONDS, parse_url, trust
+from toolwire.client.http import CONNECT_SECONDS, parse_url, retry_after, trust
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.limits import Limits
 from toolwire.sources.mcp.exchange import Exchange, current
@@ -19,7 +18,6 @@ from toolwire.sources.mcp.redaction import Redactor, secrets_in_url
 from toolwire.sources.mcp.source import McpSource
 from toolwire.sources.source import Down
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 # Below uvicorn's and Node's five seconds, so that a write is not sent into a socket that is closing.
 _POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4.0)
 _FAREWELL = httpx2.Timeout(1.0)
@@ -41,9 +39,6 @@ class HttpSource(McpSource):
         self, name: str, url: str, *, headers: Mapping[str, str], ca: str | None, limits: Limits
     ) -> None:
         super().__init__(name, limits, Redactor([*headers.values(), *secrets_in_url(url)]))
-        for header, value in headers.items():
-            if not _HEADER_NAME.fullmatch(header) or not value.isprintable():
-                raise ConfigError(f"The header {header!r} of {name} holds a character that HTTP forbids.")
         self._url = url
         self._origin = parse_url(url).origin()  # hosted servers put secrets in the path too
         self._headers = {header: value.strip() for header, value in headers.items()}
@@ -79,9 +74,8 @@ class HttpSource(McpSource):
         elif not response.headers.get("Content-Type", "").startswith("text/event-stream"):
             response.stream = _Watched(response.stream, self._message_bytes, lambda: None)
         if response.request.method == "POST" and (exchange := current.get(None)):
-            seconds = response.headers.get("Retry-After", "")
             exchange.status = response.status_code
-            exchange.retry_after = float(seconds) if seconds.isascii() and seconds.isdigit() else None
+            exchange.retry_after = retry_after(response.headers)
 
     def _explain(self, error: Exception, exchange: Exchange) -> str | None:
         where, cause, status = f"at {self._origin}", error.__cause__, exchange.status or 200

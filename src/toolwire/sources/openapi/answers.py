@@ -94,7 +94,9 @@ def failure_of(answer: Answer, plan: Plan, *, repeatable: bool, scrub: Callable[
 
 def _pause(answer: Answer) -> float | None:
     date = parsedate_tz(answer.headers.get("Retry-After", ""))
-    return max(0.0, mktime_tz(date) - time.time()) if date and date[0] < 10_000 else retry_after(answer)
+    return (
+        max(0.0, mktime_tz(date) - time.time()) if date and date[0] < 10_000 else retry_after(answer.headers)
+    )
 
 
 def _message(body: Json, depth: int = 3) -> str:

@@ -6,10 +6,8 @@ from urllib.parse import quote_plus, unquote_plus
 
 import yarl
 
-from toolwire.core.errors import ConfigError
 from toolwire.core.values import to_text
 from toolwire.schema.secrets import MASK
-from toolwire.sources.openapi.headers import is_header_name, is_header_value
 from toolwire.sources.openapi.plan import Place
 from toolwire.sources.openapi.styles import escape
 
@@ -22,11 +20,6 @@ class Credentials:
         self, headers: Mapping[str, str], query: Mapping[str, str], base_url: yarl.URL | None
     ) -> None:
         """A user and a query in `base_url` count too."""
-        for name, value in headers.items():
-            if not is_header_name(name) or not is_header_value(value):
-                raise ConfigError(
-                    f"The header {name!r} has a line break or another character that HTTP forbids."
-                )
         self._headers = {name.lower(): value for name, value in headers.items()}
         self._query = {**(base_url.query if base_url else {}), **query}
         if base_url and base_url.user:
