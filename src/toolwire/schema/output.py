@@ -25,24 +25,25 @@ def data_schema(schema: JsonObject) -> JsonObject:
     if schema.get("type") in ("object", "array"):
         return schema
     if isinstance(schema.get("type"), str) and schema["type"] in _SCALARS:
-        return _wrapped(schema, "")
+        return result_schema(schema, "")
     types = Graph(schema).root.types
     if types == ALL_TYPES:
         return schema
     if types == {"null"}:
         return dict(_NOTHING)
     if types <= _SCALARS:
-        return _wrapped(schema, "")
+        return result_schema(schema, "")
     forms = []
     if types & {"object", "array"}:
         forms.append(embed(schema, "/anyOf/0"))
     if types & _SCALARS:
-        forms.append(_wrapped(schema, f"/anyOf/{len(forms)}"))
+        forms.append(result_schema(schema, f"/anyOf/{len(forms)}"))
     if "null" in types:
         forms.append(_NOTHING)
     return {"anyOf": forms} if len(forms) > 1 else schema
 
 
-def _wrapped(schema: JsonObject, pointer: str) -> JsonObject:
+def result_schema(schema: JsonObject, pointer: str) -> JsonObject:
+    """The schema of `{"result": value}`, to stand at `pointer`."""
     result = embed(schema, f"{pointer}/properties/result")
     return {"type": "object", "properties": {"result": result}, "required": ["result"]}

@@ -8,6 +8,7 @@ so what validators dispute is left out.
 import re
 
 from toolwire.core.values import Json, JsonObject, follow_pointer
+from toolwire.schema.output import result_schema
 from toolwire.schema.structure import embed, local_pointer, map_subschemas, walk
 
 _AGREED_FORMATS = ("date", "uuid", "ipv4", "ipv6")
@@ -40,8 +41,8 @@ def write_output_schema(schema: JsonObject, types: frozenset[str]) -> JsonObject
     if "array" not in types:
         return _object_schema(written)
     if types == {"array"}:
-        return _wrapped(written, "")
-    return {"type": "object", "anyOf": [embed(written, "/anyOf/0"), _wrapped(written, "/anyOf/1")]}
+        return result_schema(written, "")
+    return {"type": "object", "anyOf": [embed(written, "/anyOf/0"), result_schema(written, "/anyOf/1")]}
 
 
 def _disputed(node: JsonObject) -> set[str]:
@@ -91,11 +92,6 @@ def _without_headers(schema: Json) -> Json:
     copy = map_subschemas(schema, _without_headers)
     copy.pop("x-mcp-header", None)
     return copy
-
-
-def _wrapped(schema: JsonObject, pointer: str) -> JsonObject:
-    result = embed(schema, f"{pointer}/properties/result")
-    return {"type": "object", "properties": {"result": result}, "required": ["result"]}
 
 
 def _object_schema(schema: JsonObject) -> JsonObject:
