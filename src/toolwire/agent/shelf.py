@@ -31,7 +31,7 @@ class Shelf:
     async def restock(self, question: str | None = None) -> None:
         """Take the list as it is now and, for a new question, its best matches."""
         tools = await self._session.list_tools()
-        self.offered = self._all = Exports(tools)
+        self.offered = self._all = self._all.updated(tools)
         self.search_tool = None
         if len(tools) <= self._capacity:
             return
