@@ -1,7 +1,7 @@
 """Counts by minute and hour, kept beside the call log so that no chart has to read the log."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -92,9 +92,10 @@ class Statistics:
     def step(seconds: float) -> int:
         return MINUTE if seconds <= MINUTES_KEPT else HOUR
 
-    def over_time(self, seconds: float, tool: str | None = None) -> dict[int, Summary]:
-        """By the start of each step that had calls."""
-        return {int(at): one for at, one in self._grouped("at", seconds, tool or _ALL_TOOLS).items()}
+    def over_time(self, seconds: float, start: int, width: int, tool: str | None) -> dict[int, Summary]:
+        """By the index of each stretch of `width` seconds from `start` that had calls."""
+        stretches = self._grouped(f"(at - {start:d}) / {width:d}", seconds, tool or _ALL_TOOLS)
+        return {int(index): one for index, one in stretches.items()}
 
     def by_version(self, seconds: float, tool: str) -> dict[str, Summary]:
         """Calls that ended before a version was chosen are under the empty one."""
@@ -111,9 +112,8 @@ class Statistics:
             rows = connection.query(sql, storable(tool), int(connection.now() - seconds) - DAY, limit)
         return [CommonMistake(field, rule, int(calls), example) for field, rule, calls, example in rows]
 
-    def _grouped(
-        self, column: Literal["at", "version", "tool"], seconds: float, tool: str
-    ) -> dict[str, Summary]:
+    def _grouped(self, column: str, seconds: float, tool: str) -> dict[str, Summary]:
+        """`column` is SQL, and never a caller's words."""
         step, found = self.step(seconds), dict[str, Summary]()
         sql = f"""SELECT {column}, code, bucket, sum(calls), sum(total_ms) FROM toolwire_counts
                   WHERE span = ? AND at > ? AND tool = ? GROUP BY 1, 2, 3"""

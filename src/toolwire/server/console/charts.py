@@ -69,9 +69,9 @@ def activity_of(visit: Visit, tool: str | None = None) -> Activity:
     start = (int(time.time()) // step + 1) * step - period.seconds
     columns = [Column(at, Summary()) for at in range(start, start + period.seconds, width)]
     total = Summary()
-    for at, summary in visit.store.statistics.over_time(period.lookback, tool).items():
+    for index, summary in visit.store.statistics.over_time(period.lookback, start, width, tool).items():
         # Another replica's clock may put a call just outside.
-        columns[min(max((at - start) // width, 0), len(columns) - 1)].summary.include(summary)
+        columns[min(max(index, 0), len(columns) - 1)].summary.include(summary)
         total.include(summary)
     summaries = [column.summary for column in columns]
     errors = [
