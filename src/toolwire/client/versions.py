@@ -24,9 +24,8 @@ class Versions:
         own: dict[str, Entry] = {}
         for link, entries in by_link.items():
             own |= {one.shown.id: self._listed.get(one.shown.id, one) for one in entries.values()}
-            with contextlib.suppress(
-                Failure
-            ):  # as with any list, the last one stays while the service is down
+            # As with any list, the last one stays while the service is down.
+            with contextlib.suppress(Failure):
                 for tool in (await link.toolset.listing(list(entries), self._session_id)).tools:
                     if entry := entries.get(tool.id):
                         name = tool.name if entry.shown.name == entry.tool.name else entry.shown.name

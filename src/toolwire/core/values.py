@@ -13,8 +13,8 @@ JsonObject: TypeAlias = dict[str, Any]
 FieldPath: TypeAlias = tuple[str | int, ...]
 
 MAX_EXACT_FLOAT = 2**53
-MAX_IDENTIFIER = 512
 """From here on, one float stands for several integers."""
+MAX_IDENTIFIER = 512
 
 
 class NotJson(ValueError):

@@ -39,9 +39,8 @@ class Endpoint:
 
     def use_key(self, variable: str, given: str | None = None) -> None:
         self.key_variable = variable
-        self.key = (
-            given or os.environ.get(variable, "")
-        ).strip()  # one read from a file ends in a line break
+        # One read from a file ends in a line break.
+        self.key = (given or os.environ.get(variable, "")).strip()
         if not (self.key.isascii() and self.key.isprintable()):
             raise ConfigError("The API key holds a character that no key has. Copy it again.")
 
