@@ -124,7 +124,7 @@ class Agent:
                 calls.append(Called(one.name, one.call, result))
                 yield calls[-1]
             for one, result in zip(chosen, results, strict=True):
-                if _is_in_doubt(one.tool, result):  # the model would issue it again, under a new key
+                if _is_in_doubt(one.tool, result):  # the model would issue it again
                     text = f"Stopped: {one.name} may have taken effect. Check before repeating it. {result.message}"
                     yield Outcome(text, "write_in_doubt", calls)
                     return
@@ -184,6 +184,8 @@ class Agent:
 
 
 def _is_in_doubt(tool: ToolInfo | None, result: Result) -> bool:
-    may_have_run = result.error is not None and result.error.executed != "no"
-    is_fault = result.code in (Code.TIMEOUT_ERROR, Code.SERVER_ERROR)
-    return tool is not None and tool.effect == "write" and is_fault and may_have_run
+    """Whether a write may have taken effect although the model is told of a failure."""
+    if tool is None or tool.effect != "write" or result.error is None:
+        return False
+    is_tools_own_word = result.code is Code.BUSINESS_ERROR and result.error.executed == "yes"
+    return result.error.executed != "no" and not is_tools_own_word

@@ -65,16 +65,10 @@ async def _send(request: Request, entries: Sequence[Entry], policy: Policy) -> l
         effects.append(entry.tool.effect)
         seconds += call.timeout or entry.tool.timeout
     results = await Attempts(entries[0].link, request.of(*calls), effects, seconds).run(policy.retries)
-    for index, result in enumerate(results):
-        error = result.error
-        if (
-            error
-            and error.executed != "no"
-            and effects[index] == "write"
-            and request.calls[index].idempotency_key is None
-        ):
-            # Calling again would make a new key.
-            result.error = msgspec.structs.replace(error, retryable=False)
+    for call, effect, result in zip(request.calls, effects, results, strict=True):
+        if result.error is not None and call.idempotency_key is None:
+            # The service judged by the key that was made here, which the application cannot send again.
+            result.error = Failure(result.code, result.error).judged(effect, is_keyed=False).detail
     return results
 
 

@@ -88,7 +88,7 @@ def _translate(error: Exception, url: yarl.URL, timeout: float) -> Failure:
         cause = (
             error.certificate_error if isinstance(error, aiohttp.ClientConnectorCertificateError) else error
         )
-        return failure("unreachable", f"TLS with {shown(url)} failed: {cause}", retryable=False)
+        return failure("unreachable", f"TLS with {shown(url)} failed: {cause}", transient=False)
     if isinstance(error, aiohttp.ClientConnectorError):
         return failure(
             "unreachable", f"Cannot connect to {shown(url)}. Is the service running? ({error.strerror})"

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import msgspec
 
 from toolwire.client.link import Link
-from toolwire.core.call import Request
+from toolwire.core.call import Call, Request
 from toolwire.core.errors import Failure
-from toolwire.core.result import ErrorDetail, Result
+from toolwire.core.outcomes import is_safe_to_resend
+from toolwire.core.result import Executed, Result
 from toolwire.core.tool import Effect
 from toolwire.core.toolset import IDEMPOTENCY
 
@@ -71,31 +72,22 @@ class Attempts:
             results = await self._link.toolset.invoke(
                 request, self._deadline - time.monotonic() + _ANSWER_MARGIN
             )
-        except Failure as refusal:
-            results = [refusal.result(call.tool, call.request_id) for call in request.calls]
+        except Failure as unanswered:  # a service judges its own answers, and the lack of one is judged here
+            results = [
+                unanswered.judged(effect, is_keyed=self._is_keyed(call)).result(call.tool, call.request_id)
+                for call, effect in zip(request.calls, self._effects, strict=True)
+            ]
         earlier, self._results = self._results, results
         for index, result in enumerate(results):
-            if earlier and self._is_final(earlier[index]) and self._may_have_run[index]:
+            if not self._may_have_run[index]:
+                self._may_have_run[index] = result.error is None or result.error.executed != "no"
+            elif self._is_final(earlier[index]):
                 results[index] = earlier[index]
             elif result.error is not None:
-                result.error = self._judged(result.error, index)
-        for index, result in enumerate(results):
-            self._may_have_run[index] |= result.error is None or result.error.executed != "no"
+                result.error = Failure(result.code, result.error).after_doubt().detail
 
-    def _judged(self, error: ErrorDetail, index: int) -> ErrorDetail:
-        """What one attempt's failure means for the call as a whole."""
-        if error.error_type in ("network", "timeout") and error.executed == "unknown" and not error.retryable:
-            # A service's own answer is trusted; a lost one is judged here.
-            is_ours = not self._results[index].cost_time
-            return msgspec.structs.replace(error, retryable=is_ours and self._is_repeatable(index))
-        if self._may_have_run[index] and error.executed == "no" and error.error_type != "business":
-            message = f"An earlier attempt may have run. The last one failed: {error.error_msg}"
-            return msgspec.structs.replace(error, executed="unknown", error_msg=message)
-        return error
-
-    def _is_repeatable(self, index: int) -> bool:
-        is_keyed = self._is_guarded and self._request.calls[index].idempotency_key is not None
-        return is_keyed or self._effects[index] != "write"
+    def _is_keyed(self, call: Call) -> bool:
+        return self._is_guarded and call.idempotency_key is not None
 
     @staticmethod
     def _is_final(result: Result) -> bool:
@@ -113,7 +105,9 @@ class Attempts:
         if not waiting:
             return []
         for index, result in enumerate(self._results):
-            if self._may_have_run[index] and not self._is_repeatable(index):
+            executed: Executed = "unknown" if self._may_have_run[index] else "no"
+            is_keyed = self._is_keyed(self._request.calls[index])
+            if not is_safe_to_resend(executed, self._effects[index], is_keyed=is_keyed):
                 return []
             is_change = self._effects[index] != "read"
             if is_change and index > waiting[0] and result.success and not self._request.parallel:

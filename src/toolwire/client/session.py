@@ -116,7 +116,8 @@ class Session:
 
     async def _resolve(self, call: Call) -> Entry | Failure:
         if call.timeout is not None and not call.timeout > 0:
-            return failure("deadline", "The deadline passed before the call was sent.", executed="no")
+            message = "The deadline passed before the call was sent."
+            return failure("deadline", message, executed="no", transient=False)
         try:
             services = self._services()
             if (entry := services.find(call.tool)) is None:
@@ -125,7 +126,7 @@ class Session:
             return self._versions.to_call(entry)
         except TimeoutError:
             message = f"No service sent its tool list within {call.timeout:.3g} s."
-            return failure("deadline", message, executed="no", retryable=True)
+            return failure("deadline", message, executed="no")
         except Failure as refusal:
             return refusal
 

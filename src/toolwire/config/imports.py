@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-import msgspec
-
 from toolwire.config.connection import Connection
 from toolwire.config.settings import Overrides, Policy
 from toolwire.core.context import Context
-from toolwire.core.errors import ConfigError, Failure, Resumable, suggest
-from toolwire.core.tool import Effect, Handler, Tool
+from toolwire.core.errors import ConfigError, suggest
+from toolwire.core.tool import Handler, Tool
 from toolwire.core.values import JsonObject
 from toolwire.service.served import Served
 from toolwire.sources.source import Offer
@@ -28,17 +26,8 @@ class Relay:
     connection: Connection
     handler: Handler
 
-    def __init__(self, effect: Effect) -> None:
-        self._effect = effect
-
     async def __call__(self, arguments: JsonObject, ctx: Context) -> Any:
-        try:
-            return await self.connection.call(self.handler, arguments, ctx)
-        except Failure as fault:
-            # The source judged by its own idea of the effect, which the file may have made stronger.
-            if self._effect == "write" and fault.detail.executed != "no" and not isinstance(fault, Resumable):
-                fault.detail = msgspec.structs.replace(fault.detail, retryable=False)
-            raise
+        return await self.connection.call(self.handler, arguments, ctx)
 
 
 class Imported(NamedTuple):
@@ -93,7 +82,7 @@ class Importer:
         known = self._known.get((tool.id, tool.version))
         if known is not None and known.options == options:
             return known._replace(handler=tool.handler)
-        relay = Relay(options["effect"])
+        relay = Relay()
         return Imported(self._prepare(Tool(handler=relay, **options)), options, relay, tool.handler)
 
 

@@ -13,7 +13,7 @@ from toolwire.core.result import Result
 class Held(Protocol):
     """The claim under which a call runs."""
 
-    note: str
+    upstream_store: str
 
     @property
     def onward_key(self) -> str: ...

@@ -1,12 +1,16 @@
-"""Exceptions, and the table that gives each reason for failure its code."""
+"""Exceptions: those that users raise and catch, and the one in which a failure travels inside Toolwire."""
 
 import difflib
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from toolwire.core.outcomes import BUSINESS, REASONS, is_retryable
 from toolwire.core.result import Code, ErrorDetail, Executed, Problem, Result
+
+if TYPE_CHECKING:
+    from toolwire.core.tool import Effect
 
 
 class ConfigError(ValueError):
@@ -39,58 +43,44 @@ class CallError(Exception):
         return f"{self.result.code} {self.result.code.name}: {self.result.message}"
 
 
-class _Kind(NamedTuple):
-    code: Code
-    error_type: str
-    retryable: bool
-    executed: Executed
-
-
-_PARAM = _Kind(Code.PARAM_ERROR, "param", False, "no")
-_PERMISSION = _Kind(Code.PERMISSION_DENY, "permission", False, "no")
-_BUSINESS = _Kind(Code.BUSINESS_ERROR, "business", False, "yes")
-_BUSY = _Kind(Code.SERVER_ERROR, "server", True, "no")
-
-_KINDS = {
-    "invalid_arguments": _PARAM,
-    "unknown_tool": _PARAM,
-    "unknown_version": _PARAM,
-    "key_reused": _PARAM,
-    "dependency_failed": _PARAM,
-    "malformed_request": _PARAM,
-    "too_large": _PARAM,
-    "unauthenticated": _PERMISSION,
-    "forbidden": _PERMISSION,
-    "deadline": _Kind(Code.TIMEOUT_ERROR, "timeout", False, "unknown"),
-    "unreachable": _Kind(Code.TIMEOUT_ERROR, "network", True, "no"),
-    "connection_lost": _Kind(Code.TIMEOUT_ERROR, "network", False, "unknown"),
-    "tool_crashed": _Kind(Code.SERVER_ERROR, "server", False, "unknown"),
-    "invalid_output": _Kind(Code.SERVER_ERROR, "server", False, "yes"),
-    "overloaded": _BUSY,
-    "rate_limited": _BUSY,
-    "store_unavailable": _BUSY,
-    "in_progress": _Kind(Code.SERVER_ERROR, "server", True, "unknown"),
-    "outcome_unknown": _Kind(Code.SERVER_ERROR, "server", False, "unknown"),
-}
-
-
 class Failure(Exception):
     """A failure on its way to becoming a `Result`.
 
     Internal, because its `executed` is trusted: "no" frees an idempotency key.
     """
 
-    def __init__(self, code: Code, detail: ErrorDetail) -> None:
+    def __init__(self, code: Code, detail: ErrorDetail, *, is_transient: bool | None = None) -> None:
         super().__init__(detail.error_msg)
         self.code = code
         self.detail = detail
+        self.is_transient = detail.retryable if is_transient is None else is_transient
+        """Whether a later attempt may succeed. For a failure that a peer reported, the peer's `retryable`."""
+
+    def judged(self, effect: "Effect" = "write", *, is_keyed: bool = False) -> "Failure":
+        """The same failure, with `retryable` derived for a call of this effect. The defaults are the strictest."""
+        retryable = is_retryable(
+            self.detail.executed, effect, is_keyed=is_keyed, is_transient=self.is_transient
+        )
+        return self.revised(retryable=retryable)
+
+    def revised(self, **fields: Any) -> "Failure":
+        """A copy with other values for some fields of its `ErrorDetail`."""
+        detail = msgspec.structs.replace(self.detail, **fields)
+        return Failure(self.code, detail, is_transient=self.is_transient)
 
     def unrun(self) -> "Failure":
         """The same failure, met before any call was sent."""
-        retryable = self.detail.retryable or (
-            self.code is Code.TIMEOUT_ERROR and self.detail.executed != "no"
-        )
-        return Failure(self.code, msgspec.structs.replace(self.detail, executed="no", retryable=retryable))
+        return self.revised(executed="no").judged()
+
+    def after_doubt(self) -> "Failure":
+        """This failure of a resend, given that an earlier attempt may have run.
+
+        A refusal proves only that the resend did not run. A business failure is the tool's word on the whole call.
+        """
+        if self.detail.executed != "no" or self.code is Code.BUSINESS_ERROR:
+            return self
+        message = f"An earlier attempt may have run. This one failed: {self.detail.error_msg}"
+        return self.revised(executed="unknown", error_msg=message)
 
     def result(self, tool_id: str = "", request_id: str | None = None) -> Result:
         return Result(code=self.code, error=self.detail, tool_id=tool_id, request_id=request_id or "")
@@ -99,10 +89,10 @@ class Failure(Exception):
 class Resumable(Failure):
     """A forwarded write is in doubt, but its backend keeps claims too, so a resend may ask it again."""
 
-    def __init__(self, cause: Failure, note: str) -> None:
-        super().__init__(cause.code, cause.detail)
-        self.note = note
-        """Given to the handler of that resend."""
+    def __init__(self, cause: Failure, upstream_store: str) -> None:
+        super().__init__(cause.code, cause.detail, is_transient=cause.is_transient)
+        self.upstream_store = upstream_store
+        """The id of the backend's store, which alone can answer that resend."""
 
 
 def failure(
@@ -111,24 +101,34 @@ def failure(
     *,
     business: bool = False,
     field: str = "",
-    retryable: bool | None = None,
+    transient: bool | None = None,
     executed: Executed | None = None,
     retry_after: float | None = None,
     problems: Iterable[Problem] = (),
 ) -> Failure:
-    """The failure for one of our reasons or, with `business`, for a tool's own."""
-    kind = _BUSINESS if business else _KINDS[reason]
+    """The failure for one of our reasons or, with `business`, for a tool's own.
+
+    Pass `transient` and `executed` only where you know better than the outcome table.
+    """
+    usual = BUSINESS if business else REASONS[reason]
+    is_transient = usual.is_transient if transient is None else transient
+    executed = executed or usual.executed
     detail = ErrorDetail(
-        error_type=kind.error_type,
-        error_field=field,
-        error_msg=message.encode(errors="backslashreplace").decode(),  # a lone surrogate is not JSON
-        retryable=kind.retryable if retryable is None else retryable,
-        reason=reason,
-        executed=executed or kind.executed,
+        error_type=usual.error_type,
+        error_field=_as_json_text(field),
+        error_msg=_as_json_text(message),
+        retryable=is_retryable(executed, "write", is_keyed=False, is_transient=is_transient),
+        reason=_as_json_text(reason),
+        executed=executed,
         retry_after=retry_after,
         problems=tuple(problems),
     )
-    return Failure(kind.code, detail)
+    return Failure(usual.code, detail, is_transient=is_transient)
+
+
+def _as_json_text(text: str) -> str:
+    """JSON cannot hold a lone surrogate."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -64,6 +64,8 @@ class Result(msgspec.Struct, kw_only=True):
     cost_time: float = 0.0
     """Milliseconds spent in the service."""
     replayed: bool = False
+    success_message: str = ""
+    """What a success says beside its data, if anything. Read it as `message`."""
 
     @property
     def success(self) -> bool:
@@ -71,7 +73,7 @@ class Result(msgspec.Struct, kw_only=True):
 
     @property
     def message(self) -> str:
-        return "success" if self.error is None else self.error.error_msg
+        return (self.success_message or "success") if self.error is None else self.error.error_msg
 
     def unwrap(self) -> Json:
         """The data of a success. Raises `CallError` for a failure."""
@@ -83,7 +85,8 @@ class Result(msgspec.Struct, kw_only=True):
 
 
 class Reply(msgspec.Struct, frozen=True):
-    """What a tool returns to send MCP content blocks, such as images, beside its data."""
+    """What a tool returns to send a message, or MCP content blocks such as images, beside its data."""
 
     data: Any = None
     content: Sequence[JsonObject] = ()
+    message: str = ""

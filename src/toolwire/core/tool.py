@@ -54,6 +54,8 @@ class Tool(ToolInfo):
     """Off where null would mean "clear this field", as in a PATCH."""
     strict_output: bool = True
     """Off to pass on an output that is off its schema, with a warning in the log."""
+    log_arguments: bool = True
+    """Off to keep this tool's arguments, and the messages that may quote them, out of the call log."""
 
     def __post_init__(self) -> None:
         ToolInfo.__post_init__(self)

@@ -24,7 +24,7 @@ def as_failure(error: BaseException, flight: Flight) -> Failure:
             str(error),
             business=True,
             field=error.field,
-            retryable=error.retryable,
+            transient=error.retryable,
             executed="no" if error.retryable else "yes",
         )
     if isinstance(error, Failure):

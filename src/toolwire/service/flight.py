@@ -77,9 +77,7 @@ class Flight:
     def begin(self, tool: Served) -> Context:
         deadline = self._deadline(tool)
         if self.answer.done() or time.monotonic() >= deadline:
-            raise failure(
-                "deadline", "The deadline passed before the tool began.", executed="no", retryable=True
-            )
+            raise failure("deadline", "The deadline passed before the tool began.", executed="no")
         self.context = Context(self, deadline)
         self.watch(tool)
         return self.context
@@ -144,9 +142,8 @@ class Flight:
         elif tool.effect != "read":
             message += " It may still take effect."
             self._timer = self.answer.get_loop().call_later(self._host.limits.write_grace, self.task.cancel)
-        retryable = unrun or tool.effect != "write" or self.claim is not None
-        late = failure("deadline", message, executed="no" if unrun else "unknown", retryable=retryable)
-        result = self.stamp(late.result())
+        late = failure("deadline", message, executed="no" if unrun else "unknown")
+        result = self.stamp(late.judged(tool.effect, is_keyed=self.claim is not None).result())
         if not self.answer.done():
             self.answer.set_result(result)
         self._host.record(self, result)

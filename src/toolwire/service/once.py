@@ -2,9 +2,7 @@
 
 import contextlib
 
-import msgspec
-
-from toolwire.core.errors import Resumable, failure
+from toolwire.core.errors import Failure, Resumable, failure
 from toolwire.core.family import Family
 from toolwire.core.result import Result
 from toolwire.core.values import canonical, decode, digest, to_text
@@ -49,23 +47,23 @@ async def take_claim(flight: Flight, family: Family[Served], store: Store) -> Re
     raise failure("outcome_unknown", message)
 
 
-def noted(claim: Claim, error: BaseException, result: Result) -> Result:
-    """A failure's result, given what is known of a write that was forwarded, now or by an earlier attempt."""
-    detail = result.error
-    if isinstance(error, Resumable):
-        claim.note = error.note
-    elif claim.note and detail and detail.executed == "no" and detail.error_type != "business":
-        message = f"An earlier attempt may have run. This one failed: {detail.error_msg}"
-        result.error = msgspec.structs.replace(detail, executed="unknown", error_msg=message)
-    return result
+def judged(flight: Flight, fault: Failure) -> Failure:
+    """A failure, given what is known of a write that was forwarded, now or by an earlier attempt."""
+    claim = flight.claim
+    if claim is not None and isinstance(fault, Resumable):
+        claim.upstream_store = fault.upstream_store
+    elif claim is not None and claim.upstream_store:
+        fault = fault.after_doubt()
+    is_keyed = bool(claim.upstream_store if claim else flight.call.idempotency_key)
+    return fault.judged(flight.family.effect if flight.family else "write", is_keyed=is_keyed)
 
 
 async def end_claim(claim: Claim, result: Result, store: Store) -> None:
     error = result.error
     if error is None or error.executed == "yes" or error.reason in _FINAL or error.error_type == "business":
         await store.claims.end(claim, "free" if error and error.executed == "no" else "done", to_text(result))
-    elif claim.note:
-        await store.claims.end(claim, "open", claim.note)
+    elif claim.upstream_store:
+        await store.claims.end(claim, "open", claim.upstream_store)
     else:
         await store.claims.end(claim, "free" if error.executed == "no" else "unknown")
 

@@ -15,17 +15,19 @@ logger = logging.getLogger("toolwire")
 def checked_result(returned: object, tool: Served, limits: Limits) -> Result:
     """Raises `Failure`."""
     if isinstance(returned, Result):
-        result = checked_result(Reply(returned.unwrap(), returned.content), tool, limits)
+        reply = Reply(returned.unwrap(), returned.content, returned.success_message)
+        result = checked_result(reply, tool, limits)
         result.replayed = returned.replayed
         return result
     if not isinstance(returned, Reply):
         return Result(data=_checked(_plain(returned, tool, limits.result_bytes, limits.nesting), tool))
-    data, content = _plain((returned.data, returned.content), tool, limits.result_bytes, limits.nesting + 1)
+    parts = (returned.data, returned.content, str(returned.message or ""))
+    data, content, message = _plain(parts, tool, limits.result_bytes, limits.nesting + 1)
     if not isinstance(content, list) or not all(isinstance(one, dict) and "type" in one for one in content):
         raise failure(
             "invalid_output", f"The content of {tool.name} must be a list of MCP blocks, each with a type."
         )
-    return Result(data=_checked(data, tool), content=content)
+    return Result(data=_checked(data, tool), content=content, success_message=message)
 
 
 def _plain(value: object, tool: Served, max_bytes: int, max_depth: int) -> Json:

@@ -19,7 +19,7 @@ from toolwire.core.values import shorten
 from toolwire.service.failures import as_failure
 from toolwire.service.flight import Flight
 from toolwire.service.observer import observe
-from toolwire.service.once import end_claim, noted, take_claim
+from toolwire.service.once import end_claim, judged, take_claim
 from toolwire.service.outputs import checked_result
 from toolwire.service.rates import Rates
 from toolwire.service.records import Records
@@ -103,9 +103,7 @@ class Pipeline:
         try:
             result = await self._run(flight)
         except (Exception, asyncio.CancelledError, SystemExit, BaseExceptionGroup) as error:
-            result = as_failure(error, flight).result()
-            if flight.claim is not None:
-                result = noted(flight.claim, error, result)
+            result = judged(flight, as_failure(error, flight)).result()
         try:
             if flight.claim is not None:
                 await end_claim(flight.claim, flight.stamp(result), self._store())

@@ -5,13 +5,11 @@ import dataclasses
 from collections.abc import Callable
 from typing import NoReturn
 
-import msgspec
-
 from toolwire.client.remote import Remote
 from toolwire.core.call import Call, Request
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, Failure, Resumable
-from toolwire.core.result import Code, ErrorDetail, Result
+from toolwire.core.result import Result
 from toolwire.core.tool import Tool, ToolInfo
 from toolwire.core.toolset import IDEMPOTENCY, VALIDATION, Listing
 from toolwire.core.values import JsonObject
@@ -74,7 +72,7 @@ class UpstreamSource:
         """Once. After a lost answer it is the caller who resends, and the same onward key then finds the result."""
         seconds = max(ctx.remaining, 0.001)
         # The store that an earlier attempt went to, if that attempt is in doubt.
-        earlier_store = ctx._claim.note if ctx._claim else ""
+        earlier_store = ctx._claim.upstream_store if ctx._claim else ""
         store = earlier_store or (self._listing.store_id if IDEMPOTENCY in self._listing.features else None)
         call = Call(tool.id, arguments, tool.version or None, seconds, ctx.idempotency_key, ctx.request_id)
         request = Request(
@@ -83,20 +81,16 @@ class UpstreamSource:
         try:
             [result] = await self._remote.invoke(request, seconds + _ANSWER_MARGIN)
         except Failure as lost:
-            raise self._passed_on(lost.code, lost.detail, tool, store if ctx._claim else None) from None
+            raise self._passed_on(lost, store if ctx._claim else None) from None
         if result.error is not None:
-            raise self._passed_on(result.code, result.error, tool, store if ctx._claim else None)
+            raise self._passed_on(Failure(result.code, result.error), store if ctx._claim else None)
         result.data = unwrap_array(result.data, tool.output_schema or {})
         return result
 
-    def _passed_on(self, code: Code, detail: ErrorDetail, tool: ToolInfo, store: str | None) -> Failure:
+    def _passed_on(self, fault: Failure, store: str | None) -> Failure:
+        detail = fault.detail
         if detail.error_type in ("network", "permission"):  # about the gateway's connection, not the caller's
             said = "refused the gateway" if detail.error_type == "permission" else "is out of reach"
-            detail = msgspec.structs.replace(
-                detail, error_msg=f"Source {self._remote.name} {said} ({detail.reason})."
-            )
-        if detail.executed != "unknown" or detail.reason not in _IN_DOUBT:
-            return Failure(code, detail)
-        may_resend = detail.reason != "outcome_unknown" and (store is not None or tool.effect != "write")
-        fault = Failure(code, msgspec.structs.replace(detail, retryable=may_resend))
-        return fault if store is None else Resumable(fault, store)
+            fault = fault.revised(error_msg=f"Source {self._remote.name} {said} ({detail.reason}).")
+        is_in_doubt = detail.executed == "unknown" and detail.reason in _IN_DOUBT
+        return Resumable(fault, store) if is_in_doubt and store is not None else fault

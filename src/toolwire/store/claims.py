@@ -39,7 +39,7 @@ _GATHER_SECONDS = 0.002
 class Claim:
     """One attempt at one key."""
 
-    __slots__ = ("attempt", "id", "note", "renewed", "row", "store_id")
+    __slots__ = ("attempt", "id", "renewed", "row", "store_id", "upstream_store")
 
     def __init__(
         self, store_id: str, caller: str, key: str, fingerprint: str, tool: str, request_id: str
@@ -57,7 +57,7 @@ class Claim:
             self.attempt,
         )
         self.renewed = time.monotonic()
-        self.note = ""
+        self.upstream_store = ""
         """What the attempt that left the claim open wanted the next to know."""
 
     @property
@@ -226,7 +226,7 @@ def _caller_mark(caller: str) -> str:
 
 def _unused(claim: Claim) -> _Ending:
     """Puts the key back as this attempt found it."""
-    return _Ending(claim, "open" if claim.note else "free", claim.note, None)
+    return _Ending(claim, "open" if claim.upstream_store else "free", claim.upstream_store, None)
 
 
 def _look_up(connection: Connection, claim: Claim, now: float, leased: float) -> Earlier | None:
@@ -243,6 +243,6 @@ def _look_up(connection: Connection, claim: Claim, now: float, leased: float) ->
         sql = """UPDATE toolwire_claims SET attempt = ?, state = 'running', lease_until = ?
                  WHERE id = ? AND state = 'open'"""
         if state == "open" and connection.change(sql, claim.attempt, leased, claim.id):
-            claim.note = outcome
+            claim.upstream_store = outcome
             return None
     return Earlier("running")

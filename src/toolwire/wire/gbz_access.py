@@ -158,6 +158,9 @@ def _read_result(item: JsonObject, call: Call) -> Result:
     result.request_id = str(item.get("requestId") or call.request_id or "")
     result.cost_time = item["costTime"] if type(item.get("costTime")) in (int, float) else 0.0
     result.replayed = item.get("replayed") is True
+    # Only a Toolwire service, which states its time, is known to say more in a message than "success".
+    if failed is None and "costTime" in item and (message := item.get("message")) != "success":
+        result.success_message = message if isinstance(message, str) else ""
     if "corrections" in item:
         result.corrections = read_corrections(item["corrections"])
     if "toolOutputParam" in item and isinstance(item.get("content"), list):

@@ -189,13 +189,13 @@ def write_result(result: Result) -> JsonObject:
         "toolId": result.tool_id,
         "toolVersion": result.version,
         "code": 0,
-        "message": "success",
+        "message": result.message,
         "toolOutputParam": result.data,
         "requestId": result.request_id,
         "costTime": result.cost_time,
     }
     if result.error is not None:
-        item |= {"code": result.code, "message": result.error.error_msg}
+        item["code"] = result.code
         item["errorDetail"] = write_detail(result.error, camel=True)
     elif type(result.data) is list:
         item |= {"toolOutputParam": {"result": result.data}, "isArray": True}

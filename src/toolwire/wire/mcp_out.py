@@ -14,7 +14,7 @@ from toolwire.schema.shape import ALL_TYPES, Graph
 from toolwire.wire.mcp_schemas import write_input_schema, write_output_schema
 from toolwire.wire.message import Identifier, malformed, read_message
 from toolwire.wire.names import legal_name
-from toolwire.wire.outcome import write_corrections, write_detail
+from toolwire.wire.outcome import execution_for_model, write_corrections, write_detail
 
 _INVALID_REQUEST = -32600
 _PARSE_ERROR = -32700
@@ -113,6 +113,8 @@ def write_result(result: Result) -> JsonObject:
     data, content = result.data, result.content
     if not content or (data != {} and all(block["type"] != "text" for block in content)):
         content = [*content, text_block(_as_text(data))]
+    if result.success_message:  # most clients show a model nothing but the text blocks
+        content = [*content, text_block(result.success_message)]
     if isinstance(data, list):
         data, meta["toolwire/isArray"] = {"result": data}, True
     return {"content": content, "structuredContent": data, "isError": False, "_meta": meta}
@@ -142,7 +144,7 @@ def _explain(code: int, detail: ErrorDetail) -> str:
     facts = [f"code: {code:d}", f"reason: {detail.reason}"]
     if detail.error_field:
         facts.append(f"field: {detail.error_field}")
-    facts += [f"retryable: {to_text(detail.retryable)}", f"executed: {detail.executed}"]
+    facts += [f"retryable: {to_text(detail.retryable)}", ": ".join(execution_for_model(detail))]
     if detail.retry_after is not None:
         facts.append(f"retry after: {detail.retry_after:.3g} s")
     problems = [

@@ -33,6 +33,13 @@ def read_detail(written: JsonObject, message: str) -> ErrorDetail | None:
         return None
 
 
+def execution_for_model(detail: ErrorDetail) -> tuple[str, str]:
+    """`executed` as a label and a value for a model, which reads "executed: yes" on a failed refund as "refunded"."""
+    if detail.executed == "yes" and detail.reason != "invalid_output":
+        return "outcome", "the tool reported failure"
+    return "executed", detail.executed
+
+
 def write_corrections(corrections: Iterable[Correction]) -> list[JsonObject]:
     return [{"field": one.field, "from": one.from_, "to": one.to, "rule": one.rule} for one in corrections]
 

@@ -4,6 +4,7 @@ import msgspec
 
 from toolwire.core.result import Result
 from toolwire.core.values import JsonObject, to_text
+from toolwire.wire.outcome import execution_for_model
 
 MAX_ANSWER_CHARACTERS = 20_000
 
@@ -29,7 +30,8 @@ def answer_to(call: ToolCall, result: Result, max_characters: int = MAX_ANSWER_C
         return ToolAnswer(call, _shortened(_with_content(result), max_characters))
     told = {"code": int(result.code), "reason": error.reason, "message": error.error_msg}
     told |= {"field": error.error_field} if error.error_field else {}
-    told |= {"retryable": error.retryable, "executed": error.executed}
+    label, execution = execution_for_model(error)
+    told |= {"retryable": error.retryable, label: execution}
     return ToolAnswer(call, _shortened(to_text({"error": told}), max_characters), is_error=True)
 
 
@@ -44,7 +46,7 @@ def _with_content(result: Result) -> str:
             parts.append(f"[{block.get('type')} not shown: {about}]")
         elif to_text(inner["text"])[1:-1] not in text:
             parts.append(inner["text"])
-    return "\n".join(parts)
+    return "\n".join([*parts, result.success_message] if result.success_message else parts)
 
 
 def _shortened(text: str, limit: int) -> str:

@@ -172,9 +172,7 @@ class McpSource(ABC):
         try:
             result = await connection.call(entry["name"], arguments, ctx, exchange)
         except MCPError as error:
-            # A key means that the tool is served as a write, whatever its hints say.
-            repeatable = mcp_in.effect_of(entry) != "write" and ctx.idempotency_key is None
-            raise self._failure(error, connection, exchange, repeatable) from None
+            raise self._failure(error, connection, exchange) from None
         return mcp_in.read_result(result, entry, self._limits.nesting)
 
     async def _next_connection(self, ctx: Context) -> Connection:
@@ -187,9 +185,7 @@ class McpSource(ABC):
         except TimeoutError:
             raise failure("unreachable", f"The MCP server {self._name} is down.") from None
 
-    def _failure(
-        self, error: MCPError, connection: Connection, exchange: Exchange, repeatable: bool
-    ) -> Failure:
+    def _failure(self, error: MCPError, connection: Connection, exchange: Exchange) -> Failure:
         is_lost = isinstance(error, ConnectionClosedError) or (exchange.status or 0) > 500
         if is_lost or exchange.status not in (None, 200, 429):
             self._stale.set()  # the listing decides whether the connection is over
@@ -200,7 +196,7 @@ class McpSource(ABC):
             return known
         if is_lost:
             message = f"The connection to the MCP server {self._name} broke before the answer."
-            return failure("connection_lost", message, retryable=repeatable)
+            return failure("connection_lost", message)
         return mcp_in.read_error(error.code, self._redactor.hide(error.message), error.data)
 
 

@@ -62,15 +62,13 @@ def _parsed(text: str) -> Json:
         return text
 
 
-def failure_of(answer: Answer, plan: Plan, *, repeatable: bool, scrub: Callable[[str], str]) -> Failure:
+def failure_of(answer: Answer, plan: Plan, *, scrub: Callable[[str], str]) -> Failure:
     status, text = answer.status, _text(answer) or ""
     message = f"The API answered HTTP {status}"
     if status >= 500:
         logger.warning("%s to %s %r: %r", message, plan.method, plan.path, shorten(scrub(text), _MAX_LENGTH))
         reason = {503: "overloaded", 504: "deadline"}.get(status, "tool_crashed")
-        return failure(
-            reason, f"{message}.", executed="unknown", retryable=repeatable, retry_after=_pause(answer)
-        )
+        return failure(reason, f"{message}.", executed="unknown", transient=True, retry_after=_pause(answer))
     if status < 400:
         message += ", a redirect that is not followed. Its operator should check base_url."
         return failure("redirected", message, business=True, executed="unknown")
@@ -84,7 +82,7 @@ def failure_of(answer: Answer, plan: Plan, *, repeatable: bool, scrub: Callable[
     said = [one for one in said if one and not any(other.endswith(f": {one}") for other in said)]
     message += f": {'; '.join(dict.fromkeys(said))}" if said else "."
     if status == 408:
-        return failure("deadline", message, executed="no", retryable=True)
+        return failure("deadline", message, executed="no")
     if status == 429:
         return failure("rate_limited", message, retry_after=_pause(answer))
     reason = _REFUSALS.get(status) or _REASONS.get(status, "refused")

@@ -64,7 +64,7 @@ class Backend:
             return await self._see_other(answer, request, route, ctx)
         if answer.status < 300 or answer.status == 304:
             return result_of(answer)
-        raise failure_of(answer, route.plan, repeatable=not route.is_write, scrub=self._credentials.scrub)
+        raise failure_of(answer, route.plan, scrub=self._credentials.scrub)
 
     async def _follow(self, request: Request, route: Route, ctx: Context) -> Answer:
         """Within the origin, and only where a redirect says that nothing was done: 307, 308, or any to a read."""
