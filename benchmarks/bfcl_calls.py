@@ -109,6 +109,7 @@ async def _send_all(
 @asynccontextmanager
 async def _serving(service: Service) -> AsyncIterator[str]:
     """In this process, so that what the handler receives is seen with its Python types."""
+    service.keeper.move_to(":memory:")
     server = Server(create_app(service))
     with listen(HOST, 0) as listener:
         url = url_of(listener)

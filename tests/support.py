@@ -90,10 +90,17 @@ def logged(service, **filters):
     return [call.flat() for call in reversed(calls.find(limit=10_000, **filters))]
 
 
+def app_of(service, **options):
+    """A test's service keeps its store in memory unless it names one."""
+    if service.keeper.is_in_memory_by_default:
+        service.keeper.move_to(":memory:")
+    return create_app(service, **options)
+
+
 @asynccontextmanager
 async def serving(service, port=0, **options):
     """The service's URL, served on this event loop."""
-    server = Server(create_app(service, **options))
+    server = Server(app_of(service, **options))
     with listen("127.0.0.1", port) as listener:
         url = url_of(listener)
         task = asyncio.create_task(server.serve([listener]))

@@ -12,8 +12,8 @@ import pytest
 import uvicorn
 from fastapi import FastAPI
 
-from tests.support import echo_tool, eventually, http, key_for, served, service_of, serving, write
-from toolwire import Caller, Tool, create_app
+from tests.support import app_of, echo_tool, eventually, http, key_for, served, service_of, serving, write
+from toolwire import Caller, Tool
 from toolwire.schema.lint.rules import RULES
 from toolwire.server import console
 from toolwire.server.console import calls
@@ -187,7 +187,7 @@ async def test_paging_reaches_every_call_once_even_when_a_search_is_cut_short(st
 
 async def test_it_works_under_a_mount_prefix():
     service, outer = service_of(echo_tool()), FastAPI()
-    outer.mount("/my tools", create_app(service))
+    outer.mount("/my tools", app_of(service))
     server = uvicorn.Server(uvicorn.Config(outer, log_config=None, ws="none"))
     with listen("127.0.0.1", 0) as listener:
         url, task = url_of(listener), asyncio.create_task(server.serve([listener]))
@@ -217,7 +217,8 @@ async def test_the_printed_link_works_on_every_worker(tmp_path):
 
 
 def test_a_service_imports_no_templates_until_the_console_is_used():
-    script = "import sys, toolwire as t; t.create_app(t.Service()); print({'jinja2', 'starlette'} & set(sys.modules))"
+    script = "import sys, toolwire as t; t.create_app(t.Service(store=':memory:')); "
+    script += "print({'jinja2', 'starlette'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 

@@ -9,8 +9,8 @@ from fastapi import FastAPI
 from fastapi.openapi.models import OpenAPI
 from jsonschema import Draft202012Validator
 
-from tests.support import echo_tool, eventually, http, item, key_for, service_of, serving
-from toolwire import Limits, ToolError, create_app
+from tests.support import app_of, echo_tool, eventually, http, item, key_for, service_of, serving
+from toolwire import Limits, ToolError
 from toolwire.server.run import listen, url_of
 
 SCHEMA = {
@@ -163,7 +163,7 @@ async def test_refusals_fit(send, service):
 
 async def test_under_a_mount_its_server_is_the_prefix(service):
     site = FastAPI()
-    site.mount("/v1/工具", create_app(service))
+    site.mount("/v1/工具", app_of(service))
     server = uvicorn.Server(uvicorn.Config(site, log_config=None, ws="none"))
     with listen("127.0.0.1", 0) as listener:
         origin, task = url_of(listener), asyncio.create_task(server.serve([listener]))

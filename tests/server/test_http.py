@@ -7,8 +7,8 @@ import pytest
 import uvicorn
 from fastapi import FastAPI
 
-from tests.support import echo_tool, eventually, http, invoke, item, json_lines, service_of, serving
-from toolwire import Access, Limits, Service, ToolError, create_app
+from tests.support import app_of, echo_tool, eventually, http, invoke, item, json_lines, service_of, serving
+from toolwire import Access, Limits, Service, ToolError
 from toolwire.server.run import listen, url_of
 
 LIST = b'{"requestType": 1}'
@@ -142,7 +142,7 @@ async def test_a_disconnect_cancels_a_read_and_never_a_write(effect, fate):
 
 async def test_mounted_in_fastapi_without_a_lifespan():
     service, outer = service_of(echo_tool()), FastAPI()
-    outer.mount("/tools", create_app(service))
+    outer.mount("/tools", app_of(service))
     server = uvicorn.Server(uvicorn.Config(outer, log_config=None))
     with listen("127.0.0.1", 0) as listener:
         running = asyncio.create_task(server.serve([listener]))
@@ -172,7 +172,7 @@ async def test_middleware_that_replays_the_body_does_not_stall_a_lasting_call():
         "path": "/gbz185",
         "headers": [(b"content-type", b"application/json")],
     }
-    await create_app(service, no_auth=True)(scope, receive, send)
+    await app_of(service, no_auth=True)(scope, receive, send)
     assert json.loads(sent[-1]["body"])["toolResultList"][0]["code"] == 0
 
 

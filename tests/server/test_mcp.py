@@ -16,6 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from tests.support import (
     ROOT,
+    app_of,
     echo_tool,
     eventually,
     http,
@@ -25,7 +26,7 @@ from tests.support import (
     service_of,
     serving,
 )
-from toolwire import Caller, Context, Limits, Reply, Service, Tool, create_app
+from toolwire import Caller, Context, Limits, Reply, Service, Tool
 from toolwire.server.run import listen, url_of
 
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
@@ -285,7 +286,7 @@ async def test_without_the_extra_the_answer_is_the_install_command(monkeypatch):
 
 async def test_mounted_with_no_lifespan_behind_a_proxy():
     api = FastAPI()
-    api.mount("/tools", create_app(service_of(echo_tool()), authenticate=lambda headers: Caller("ann")))
+    api.mount("/tools", app_of(service_of(echo_tool()), authenticate=lambda headers: Caller("ann")))
     server = uvicorn.Server(uvicorn.Config(api, lifespan="off", ws="none", log_config=None))
     with listen("127.0.0.1", 0) as listener:
         url = f"{url_of(listener)}/tools/mcp"

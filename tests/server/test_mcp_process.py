@@ -58,7 +58,8 @@ def test_the_conformance_scenarios_pass_and_a_stream_does_not_hold_up_the_stop(t
 
 
 def test_the_app_loads_no_sdk_before_it_is_asked():
-    code = "import sys, toolwire as t, toolwire.server.stdio; t.create_app(t.Service()); exit('mcp' in sys.modules)"
+    code = "import sys, toolwire as t, toolwire.server.stdio; t.create_app(t.Service(store=':memory:')); "
+    code += "exit('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -81,20 +81,6 @@ async def test_a_write_outlives_its_deadline_and_holds_back_later_items(connect)
     await eventually(lambda: events == ["finished"])
 
 
-async def test_a_hung_write_is_stopped_after_the_grace(connect):
-    service, stopped = Service(limits=Limits(write_grace=0.05)), asyncio.Event()
-
-    @service.tool(timeout=0.05)
-    async def hang():
-        try:
-            await asyncio.sleep(60)
-        finally:
-            stopped.set()
-
-    assert (await (await connect(service)).call("hang")).code == 50002
-    await asyncio.wait_for(stopped.wait(), 10)
-
-
 async def test_a_tool_that_swallows_cancellation_cannot_delay_its_answer(connect):
     service, release = Service(), asyncio.Event()
 
@@ -126,7 +112,7 @@ async def test_a_blocked_tool_holds_up_only_itself(connect):
     assert sorted(result.error.executed for result in results) == ["no"] * 4 + ["unknown"] * 2
     assert (await access.call("quick")).data == {"result": "free"}
     release.set()
-    assert (await access.call("block")).success
+    assert (await access.call("block", idempotency_key="new")).success
     assert len(began) == 3
 
 

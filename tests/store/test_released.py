@@ -7,7 +7,8 @@ import pytest
 
 from tests.store.released import DECLINED, IN_DOUBT, PAID, STORES, UNKEYED, contents, shop
 from tests.support import http, invoke, item, serving
-from toolwire.store.migrations import MIGRATIONS
+
+RELEASED_FORMATS = sorted({int(file.name.partition("-")[0]) for file in STORES.glob("*.sql")})
 
 
 def restore(format, store):
@@ -22,8 +23,8 @@ def restore(format, store):
     return json.loads((STORES / f"{format}-{database}.json").read_text("utf-8"))
 
 
-@pytest.mark.parametrize("format", range(1, len(MIGRATIONS) + 1))
-async def test_a_store_of_every_format_opens_whole(format, store):
+@pytest.mark.parametrize("format", RELEASED_FORMATS)
+async def test_a_store_of_every_released_format_opens_whole(format, store):
     facts, runs = restore(format, store), []
     for command, rows in contents(store).items():
         for row, then in zip(rows, facts["contents"][command], strict=True):

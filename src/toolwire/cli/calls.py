@@ -10,7 +10,7 @@ import typer
 from toolwire.cli.output import say, show, show_table
 from toolwire.cli.stores import StoreOption, open_store, read_moment, show_moment
 from toolwire.core.errors import ConfigError
-from toolwire.core.values import decode, shorten, to_text
+from toolwire.core.values import Json, decode, shorten, to_text
 
 if TYPE_CHECKING:
     from toolwire.store.calls import CallLog, Logged
@@ -77,10 +77,18 @@ def unknown(command: typer.Context, store: StoreOption = None, as_json: AsLines 
             show(to_text(msgspec.structs.asdict(one) | {"at": show_moment(one.at)}))
     elif unknowns:
         rows = [
-            (one.id, show_moment(one.at), one.caller, one.tool, one.idempotency_key, one.request_id)
+            (
+                one.id,
+                show_moment(one.at),
+                one.caller,
+                one.tool,
+                one.idempotency_key,
+                one.request_id,
+                _arguments(one.arguments),
+            )
             for one in unknowns
         ]
-        show_table(("ID", "BEGAN", "CALLER", "TOOL", "IDEMPOTENCY KEY", "REQUEST"), rows)
+        show_table(("ID", "BEGAN", "CALLER", "TOOL", "IDEMPOTENCY KEY", "REQUEST", "ARGUMENTS"), rows)
     else:
         say("No outcome is unknown.")
 
@@ -105,8 +113,10 @@ def settle(
         result = None if data is None else decode(data)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"--data is not JSON: {error}") from None
+    from toolwire.service import settling
+
     with open_store(store or command.obj) as opened:
-        opened.unknowns.settle(id, ran=ran, data=result)
+        settling.settle(opened, id, ran=ran, data=result)
     say("Settled: a resend is replayed." if ran else "Settled: a resend will run.")
 
 
@@ -124,6 +134,10 @@ def _print(found: list["Logged"], as_json: bool) -> None:
         show(to_text(call.flat() | {"at": show_moment(call.at, "milliseconds")}) if as_json else _line(call))
 
 
+def _arguments(arguments: Json) -> str:
+    return "" if arguments is None else shorten(to_text(arguments), 120)
+
+
 def _line(call: "Logged") -> str:
     details = call.details
     marks: list[str] = [mark for mark in ("replayed", "late") if mark in details]
@@ -135,7 +149,7 @@ def _line(call: "Logged") -> str:
         f"{call.duration_ms:.1f} ms",
         call.caller,
         call.request_id,
-        call.arguments is not None and shorten(to_text(call.arguments), 120),
+        _arguments(call.arguments),
         marks and f"({', '.join(marks)})",
         details.get("message"),
     ]

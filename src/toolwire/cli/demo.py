@@ -38,6 +38,7 @@ async def _run(database: Path) -> None:
     service = create_service(database)
     check_schedule = service.catalog.tools()[1]
     service.remove(check_schedule.id)
+    service.keeper.move_to(database.with_name("store.db"))
     server = Server(create_app(service))
     with listen("127.0.0.1", 0) as listener:
         remote = Remote(url_of(listener))

@@ -13,9 +13,8 @@ from pathlib import Path
 from toolwire.cli.lint import refuse_errors
 from toolwire.cli.logs import prepare_logs, take_over_logs
 from toolwire.cli.output import say
-from toolwire.cli.stores import DEFAULT_STORE
 from toolwire.cli.telemetry import export_spans
-from toolwire.config.targets import Loaded, load_target
+from toolwire.config.targets import Loaded, load_target, use_store
 from toolwire.core.errors import ConfigError
 from toolwire.core.extras import require
 from toolwire.core.tool import ToolInfo
@@ -114,7 +113,7 @@ class Serving:
         take_over_logs(self.log_format)
         service = loaded.service
         self._vet(service.catalog.tools())
-        service.keeper.move_to(self.store or service.keeper.location or loaded.folder / DEFAULT_STORE)
+        use_store(loaded, self.store)
         service.pipeline.records.with_arguments &= self.log_arguments
         service.pipeline.observes_all = self.log_format == "json"
         export_spans(service.name)

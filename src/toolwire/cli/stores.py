@@ -15,19 +15,22 @@ from toolwire.core.errors import ConfigError
 if TYPE_CHECKING:
     from toolwire.store.store import Store
 
-DEFAULT_STORE = Path(".toolwire", "toolwire.db")
-
 StoreOption = Annotated[
     str | None,
     typer.Option(
         "--store",
         envvar="TOOLWIRE_STORE",
         metavar="PATH_OR_URL",
-        help=f"A SQLite file or a postgresql:// URL. By default {DEFAULT_STORE}.",
+        help="A SQLite file or a postgresql:// URL. By default .toolwire/toolwire.db.",
         show_default=False,
     ),
 ]
 
+_TARGET_TEXT = {
+    ".py": rb"\b(create_app|Service)\(|(?m:^(from .+ import .*)?\bservice\b)",
+    ".toml": rb"(?m)^\W*\[sources\b|^\s*sources\s*[.=]",
+    ".json": rb'"(mcpServers|servers)"\s*:\s*\{',
+}
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
@@ -35,8 +38,14 @@ _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 def open_store(location: str | None, *, create: bool = False) -> Iterator["Store"]:
     """Without `create` a missing file is a mistake: most often the command runs in the wrong folder."""
     from toolwire.store.database import Unavailable
+    from toolwire.store.sqlite import DEFAULT_STORE
     from toolwire.store.store import Store
 
+    if not location and create and not DEFAULT_STORE.exists() and not any(map(_is_target, Path().iterdir())):
+        raise ConfigError(
+            f"No file in {Path.cwd()} can be served, so no service would use a store made here. "
+            "Run this beside the served file, or pass --store."
+        )
     location = location or str(DEFAULT_STORE)
     if not create and "://" not in location and not (file := Path(location).expanduser()).exists():
         raise ConfigError(
@@ -50,6 +59,15 @@ def open_store(location: str | None, *, create: bool = False) -> Iterator["Store
         raise ConfigError(f"The store {store.name} cannot be used: {error}") from None
     finally:
         store.close()
+
+
+def _is_target(file: Path) -> bool:
+    """By its text, since loading it would run its code."""
+    pattern = _TARGET_TEXT.get(file.suffix.lower())
+    try:
+        return pattern is not None and re.search(pattern, file.read_bytes()) is not None
+    except OSError:
+        return False
 
 
 def read_seconds(text: str) -> float | None:

@@ -9,7 +9,6 @@ from toolwire.client.delivery import Policy
 from toolwire.client.remote import Remote
 from toolwire.client.services import Services
 from toolwire.client.session import Session
-from toolwire.core.call import new_id
 from toolwire.core.errors import ConfigError
 from toolwire.core.feed import Change
 from toolwire.core.limits import Limits
@@ -49,7 +48,7 @@ class Access(Session):
         for target in flat:
             self._take(Remote(target, key=key, ca=ca) if isinstance(target, str) else target)
         self._open: Services | None = None
-        super().__init__(self._connect, new_id(), Policy(limits or Limits(), retries))
+        super().__init__(self._connect, None, Policy(limits or Limits(), retries))
 
     def _take(self, toolset: Any) -> None:
         if not hasattr(toolset, "listing"):

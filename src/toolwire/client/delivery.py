@@ -12,6 +12,7 @@ from toolwire.core.call import Call, Request, ordered_id
 from toolwire.core.errors import Failure
 from toolwire.core.limits import Limits
 from toolwire.core.result import Correction, Result
+from toolwire.core.tool import Effect
 from toolwire.core.toolset import IDEMPOTENCY, VALIDATION
 
 
@@ -59,10 +60,11 @@ async def _checked(request: Request, entries: Sequence[Entry], policy: Policy) -
 
 
 async def _send(request: Request, entries: Sequence[Entry], policy: Policy) -> list[Result]:
-    calls, effects, seconds = [], [], 0.0
+    calls, effects, seconds = [], list[Effect](), 0.0
     for call, entry in zip(request.calls, entries, strict=True):
         calls.append(_addressed(call, entry, in_batch=len(entries) > 1))
-        effects.append(entry.tool.effect)
+        # A caller that states a key wants one execution, whatever the tool says of itself.
+        effects.append("write" if call.idempotency_key else entry.tool.effect)
         seconds += call.timeout or entry.tool.timeout
     results = await Attempts(entries[0].link, request.of(*calls), effects, seconds).run(policy.retries)
     for call, effect, result in zip(request.calls, effects, results, strict=True):
@@ -79,7 +81,7 @@ def _addressed(call: Call, entry: Entry, *, in_batch: bool) -> Call:
     pin = None if is_guarded and call.idempotency_key else tool.version
     # In a resent batch even an idempotent item must not run again, after the writes that followed it.
     needs_key = is_guarded and (tool.effect == "write" or (in_batch and tool.effect == "idempotent"))
-    key = call.idempotency_key or (ordered_id() if needs_key else None)
-    return msgspec.structs.replace(
-        call, tool=tool.id, version=call.version or pin or None, idempotency_key=key
-    )
+    addressed = msgspec.structs.replace(call, tool=tool.id, version=call.version or pin or None)
+    if needs_key and not call.idempotency_key:
+        addressed.idempotency_key, addressed.key_origin = ordered_id(), "generated"
+    return addressed

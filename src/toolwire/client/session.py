@@ -13,7 +13,7 @@ from toolwire.client.exports import Exporter
 from toolwire.client.services import Services
 from toolwire.client.versions import Versions
 from toolwire.core.batch import run_batch
-from toolwire.core.call import Call, Request
+from toolwire.core.call import Call, Request, new_id
 from toolwire.core.chain import Chained
 from toolwire.core.errors import CallError, ConfigError, Failure, failure
 from toolwire.core.result import Result
@@ -27,15 +27,20 @@ class Session:
     """Lists and calls under one `sessionId`. An `Access` is its own first session."""
 
     def __init__(
-        self, services: Callable[[], Services], id: str, policy: Policy, context: JsonObject | None = None
+        self,
+        services: Callable[[], Services],
+        id: str | None,
+        policy: Policy,
+        context: JsonObject | None = None,
     ) -> None:
-        self.id = id
+        self.id = new_id() if id is None else id
+        self._is_id_generated = id is None
         self.context = {} if context is None else context
         """Sent with each call, for parameters marked `x-from-context`. It may be changed between calls."""
         self._services = services
         self._policy = policy
         self._exporter = Exporter()
-        self._versions = Versions(id)
+        self._versions = Versions(self.id)
 
     async def list_tools(self) -> list[ToolInfo]:
         """The current tools of every service. Raises `CallError` if none of them can be listed."""
@@ -73,7 +78,13 @@ class Session:
 
     async def batch(self, calls: Iterable[Call], *, parallel: bool = False) -> list[Result]:
         """One result per call, in order. Reads run together and others in turn, unless `parallel`."""
-        request = Request(list(calls), self.id, context=self.context, parallel=parallel)
+        request = Request(
+            list(calls),
+            self.id,
+            context=self.context,
+            parallel=parallel,
+            is_session_generated=self._is_id_generated,
+        )
         try:
             request = request.private_copy(self._policy.limits)
         except Failure:

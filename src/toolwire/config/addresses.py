@@ -21,7 +21,7 @@ class PythonSource:
     """The tools of a `Service` in this process. It is loaded at once, so that a mistake in it stops an edit."""
 
     def __init__(self, target: PythonTarget) -> None:
-        self._service = target.load()
+        self.service = target.load()
 
     async def run(self, offer: Callable[[Offer], None]) -> NoReturn:
         loop, changed = asyncio.get_running_loop(), asyncio.Event()
@@ -29,9 +29,9 @@ class PythonSource:
         def wake(*change: object) -> None:
             loop.call_soon_threadsafe(changed.set)
 
-        with self._service.catalog.listen(wake):
+        with self.service.catalog.listen(wake):
             while True:
-                offer(Offer(self._service.catalog.tools()))
+                offer(Offer(self.service.catalog.tools()))
                 await changed.wait()
                 changed.clear()
 

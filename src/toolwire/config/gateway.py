@@ -12,10 +12,12 @@ from toolwire.config.addresses import PythonSource, imported_source, local_docum
 from toolwire.config.imports import Importer
 from toolwire.config.mount import Mount
 from toolwire.config.python import PythonTarget
+from toolwire.config.python_sources import check_levels, check_store
 from toolwire.config.settings import Address, Settings, read_settings
 from toolwire.core.errors import ConfigError
 from toolwire.core.health import SourceHealth
 from toolwire.core.values import digest
+from toolwire.service.default_store import Target
 from toolwire.service.served import Served
 from toolwire.service.service import Service
 from toolwire.sources.source import Source
@@ -55,9 +57,13 @@ class Gateway:
         self._made = self._make(self._settings)
         self._mounts: dict[str, Mount] = {}
         self._published: dict[int, Served] = {}
+        self._own_target = Target(self.folder.resolve() / file.name, self.service.name)
+        self._python_targets: dict[str, Target] = {}
+        """By tool id."""
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Service:
+        self._check_python_sources(self._made)
         # Replicas share it, and two gateways that happen to share a store do not.
         self._id = digest((self.service.keeper.store().id, str(self._file)))[:16]
         self._apply(self._settings, self._made)
@@ -79,6 +85,19 @@ class Gateway:
             task.cancel()
         closing = [mount.close(drain=False) for mount in self._mounts.values()]
         await asyncio.gather(*self._tasks, *closing, return_exceptions=True)
+
+    def target_of(self, tool_id: str) -> Target:
+        """A Python source's tools stay those of its own file, so that putting it behind a gateway keeps its claims."""
+        return self._python_targets.get(tool_id, self._own_target)
+
+    def _check_python_sources(self, made: dict[str, _Made]) -> None:
+        for name, (source, address, _) in made.items():
+            try:
+                if isinstance(source, PythonSource):
+                    check_levels(source.service, self.service)
+                    check_store(source.service, self._targets[address.python or ""].folder, self.service)
+            except ConfigError as error:
+                raise ConfigError(f"{self._file}: sources.{name}: {error}") from None
 
     def _make(self, settings: Settings) -> dict[str, _Made]:
         made = {}
@@ -122,9 +141,11 @@ class Gateway:
         """Where two tools claim one word, the winner follows from the file and not from who answered first."""
         owners: dict[str, tuple[str, str]] = {}
         wanted: dict[int, Served] = {}
+        python_targets: dict[str, Target] = {}
         for name, mount in sorted(
             self._mounts.items(), key=lambda one: (one[1].health.kind != "python", one[0])
         ):
+            python_target = self._python_target(name)
             for tool in mount.tools:
                 me = (name, tool.id)
                 rival = next(
@@ -133,13 +154,22 @@ class Gateway:
                 if rival is None:
                     owners[tool.id] = owners[tool.name] = me
                     wanted[id(tool)] = tool
+                    if python_target is not None:
+                        python_targets[tool.id] = python_target
                 elif tool.id not in mount.health.skipped:
                     reason = f"Its id or name is taken by {rival[1]!r} of source {rival[0]}."
                     mount.health.skipped = {**mount.health.skipped, tool.id: reason}
                     logger.error("Source %s: %r is left out. %s", name, tool.id, reason)
+        self._python_targets = python_targets
         gone = [tool for key, tool in self._published.items() if key not in wanted]
         self.service.replace(gone, [tool for key, tool in wanted.items() if key not in self._published])
         self._published = wanted
+
+    def _python_target(self, name: str) -> Target | None:
+        source, address, _ = self._made[name]
+        if not isinstance(source, PythonSource):
+            return None
+        return Target(self._targets[address.python or ""].loaded_file, source.service.name)
 
     async def _follow_files(self) -> None:
         """Polling also sees a file that is replaced by a rename, or behind a link, as in a ConfigMap."""
@@ -161,6 +191,7 @@ class Gateway:
                     f"{self._file}: name, levels, repair and limits change only with a restart."
                 )
             made = await asyncio.to_thread(self._make, settings)
+            self._check_python_sources(made)
         except ConfigError as error:
             logger.error("Not reloaded; the last good tools are still served. %s", error)
             return

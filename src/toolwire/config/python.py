@@ -28,6 +28,8 @@ class PythonTarget:
         )
         self.file = None if is_module else (base / self._source).resolve()
         self.folder = self.file.parent if self.file else base.resolve()
+        self.loaded_file = self.file
+        """Also for `module:name`, once it is loaded."""
         self._imported: set[str] = set()
 
     def load(self) -> Service:
@@ -48,6 +50,8 @@ class PythonTarget:
             raise ConfigError(f"{self._target} cannot be loaded. {_explain(error)}") from error
         finally:
             self._imported = {name for name in sys.modules.keys() - before if self._is_own(sys.modules[name])}
+        file = getattr(module, "__file__", None)
+        self.loaded_file = Path(file).resolve() if file else None
         return self._service_in(module)
 
     @property

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from toolwire.config.python import PythonTarget
 from toolwire.core.tool import ToolInfo
+from toolwire.service.default_store import Target
 from toolwire.service.service import Service
 
 Vet = Callable[[Sequence[ToolInfo]], None]
@@ -18,6 +19,8 @@ class Loaded(Protocol):
 
     service: Service
     folder: Path
+
+    def target_of(self, tool_id: str) -> Target: ...
 
     async def __aenter__(self) -> Service: ...
 
@@ -39,6 +42,14 @@ def load_target(
     return _Python(PythonTarget(target), reload, vet)
 
 
+def use_store(loaded: Loaded, location: str | None) -> None:
+    """Give the service the store at `location`, or else the one that it names, or else its folder's default."""
+    if location:
+        loaded.service.keeper.move_to(location)
+    else:
+        loaded.service.keeper.default_to(loaded.folder, loaded.target_of)
+
+
 class _Python:
     def __init__(self, target: PythonTarget, reload: bool, vet: Vet) -> None:
         self.service = target.load()
@@ -47,6 +58,9 @@ class _Python:
         self._reload = reload
         self._vet = vet
         self._watching = ExitStack()
+
+    def target_of(self, tool_id: str) -> Target:
+        return Target(self._target.loaded_file, self.service.name)
 
     async def __aenter__(self) -> Service:
         if self._reload:

@@ -4,10 +4,11 @@ import os
 import random
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
+from toolwire.core.delivery import Delivery
 from toolwire.core.errors import failure
 from toolwire.core.limits import Limits
 from toolwire.core.tool import Effect
@@ -16,6 +17,9 @@ from toolwire.core.values import JsonObject, NotJson, TooLarge, to_plain
 
 OnProgress: TypeAlias = Callable[[float, float | None, str | None], None]
 """Takes the progress, the total and a message. Called from any thread."""
+
+KeyOrigin: TypeAlias = Literal["stated", "generated", "request_id"]
+"""Whether an idempotency key is the caller's own, was made up for one call, or is derived from a request id."""
 
 # `os.urandom` gives up the GIL for each id. This one is our own, so that an application's seed cannot repeat ids.
 _random = random.Random()
@@ -47,6 +51,7 @@ class Call(msgspec.Struct):
     request_id: str | None = None
     input_from: dict[str, str] | None = None
     """Arguments from earlier items' output: JSON Pointers whose first step is the item's index."""
+    key_origin: KeyOrigin = "stated"
 
 
 class Parent(NamedTuple):
@@ -55,6 +60,8 @@ class Parent(NamedTuple):
     request_id: str
     effect: Effect
     depth: int
+    key: str
+    """The onward key of its claim, if it has one."""
 
 
 class Request(msgspec.Struct):
@@ -73,6 +80,10 @@ class Request(msgspec.Struct):
     parent: Parent | None = None
     trace_parent: TraceParent | None = None
     """The caller's span, if it is in another process."""
+    is_session_generated: bool = False
+    """Whether a client or a transport made up `session_id`, so that a resend may come under another."""
+    delivery: Delivery | None = None
+    """Given by an entrance whose answer has yet to leave when the pipeline returns it."""
 
     def of(self, *calls: Call) -> "Request":
         """Other calls, under the same session and trace."""

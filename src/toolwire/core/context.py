@@ -13,7 +13,8 @@ from toolwire.core.result import Result
 class Held(Protocol):
     """The claim under which a call runs."""
 
-    upstream_store: str
+    @property
+    def upstream_store(self) -> str: ...
 
     @property
     def onward_key(self) -> str: ...
@@ -72,7 +73,7 @@ class Context:
 
     @property
     def idempotency_key(self) -> str | None:
-        """For a keyed write, a key to pass on to a backend: the same for each resend, and no other caller's."""
+        """For a write, a key to pass on to a backend: the same for each resend, and no other call's."""
         return None if self._claim is None else self._claim.onward_key
 
     async def call(

@@ -27,9 +27,9 @@ class ToolError(Exception):
         self, message: str, *, reason: str = "tool_error", field: str = "", retryable: bool = False
     ) -> None:
         super().__init__(message)
-        self.reason = reason
-        self.field = field
-        self.retryable = retryable
+        self.reason = "tool_error" if reason is None else str(reason)  # backends' codes are often numbers
+        self.field = "" if field is None else str(field)
+        self.retryable = bool(retryable)
 
 
 class CallError(Exception):

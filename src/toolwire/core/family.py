@@ -51,6 +51,7 @@ class Family(Generic[ToolT]):
         # A caller is authorised, and a claim taken, before a version is chosen. So the strictest speaks for all.
         self.effect: Effect = max((tool.effect for tool in ordered), key=EFFECTS.index)
         self.authority = max((tool.authority for tool in ordered), key=ranks.__getitem__)
+        self.logs_arguments = all(tool.log_arguments for tool in ordered)
         self.encoded: dict[tuple[str, str], bytes] = {}
         """Descriptions, by dialect and version."""
         self._levels = ranks

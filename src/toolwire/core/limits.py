@@ -21,11 +21,13 @@ class Limits:
     """How deep `ctx.call` may nest."""
     threads_per_tool: int = 32
     write_grace: float = 30.0
-    """Seconds for which a write may run on after its deadline."""
+    """Seconds for which a write may run on after its deadline before its outcome counts as unknown."""
     lease_seconds: float = 5.0
     """How long after a process's last sign of life its running writes become unknown."""
     claim_seconds: float = DAY
     unknown_claim_seconds: float = 7 * DAY
+    abandoned_claim_seconds: float = 600.0
+    """How long after an abandoned write ends an identical call without a key is taken for its resend."""
     log_seconds: float = 30 * DAY
     log_records: int = 1_000_000
     log_payload_bytes: int = 4096

@@ -1,12 +1,14 @@
 """The ASGI app."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from toolwire.core.call import Request
 from toolwire.core.caller import Caller
+from toolwire.core.delivery import Delivery
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.feed import Change
 from toolwire.core.result import Result
@@ -33,6 +35,7 @@ from toolwire.server.mcp.route import McpRoute
 from toolwire.server.readings import Readings
 from toolwire.server.stopping import Stopping
 from toolwire.server.updates import stream_updates
+from toolwire.service.default_store import Target, importing_file
 from toolwire.service.service import Service
 from toolwire.wire import function_call, gbz_service, mcp_out
 
@@ -67,10 +70,21 @@ def create_app(
     """
     if not isinstance(service, Service):
         raise ConfigError(f"create_app takes a Service, not {service!r}.")
+    if service.keeper.is_in_memory_by_default:
+        _choose_store(service)
     service.keeper.store()  # a store that cannot be opened is reported now, not at the first call
     return App(
         service, Gate(service, no_auth=no_auth, allowed_origins=allowed_origins, authenticate=authenticate)
     )
+
+
+def _choose_store(service: Service) -> None:
+    """In memory, a restart or a second worker would run a resent write again."""
+    if location := os.environ.get("TOOLWIRE_STORE"):
+        service.keeper.move_to(location)
+    else:
+        folder, file = importing_file()
+        service.keeper.default_to(folder, lambda tool_id: Target(file, service.name))
 
 
 class App:
@@ -129,14 +143,16 @@ class App:
         body = await read_json_body(headers, receive, service.limits.body_bytes)
         asked = gbz_service.read_request(body, service.limits.nesting)
         if isinstance(asked, gbz_service.InvokeRequest):
-            answer = gbz_service.write_results(asked, await self._invoke(asked.request, caller, exchange))
-        elif isinstance(asked, gbz_service.ListRequest):
+            with Delivery() as asked.request.delivery:
+                results = await self._invoke(asked.request, caller, exchange)
+                return await respond(send, gbz_service.write_results(asked, results))
+        if isinstance(asked, gbz_service.ListRequest):
             descriptors = self._descriptors.array(caller, asked.session_id, asked.ids)
             about = Listing((), service.features, service.keeper.store().id, service.missing(caller))
             answer = gbz_service.write_sync(asked, about, descriptors)
         else:  # the envelope has no cursor, so every tool is reported
             answer = gbz_service.write_notice(Change(family.stable) for family in service.visible(caller))
-        await respond(send, answer)
+        return await respond(send, answer)
 
     async def _function_tools(self, exchange: Exchange) -> None:
         caller = await self._gate.admit(exchange.scope, exchange.headers)
@@ -148,13 +164,17 @@ class App:
         limits = self._service.limits
         caller = await self._gate.admit(scope, headers)
         body = await read_json_body(headers, receive, limits.body_bytes)
-        [result] = await self._invoke(function_call.read_request(body, limits.nesting), caller, exchange)
-        await respond(send, function_call.write_response(result))
+        request = function_call.read_request(body, limits.nesting)
+        with Delivery() as request.delivery:
+            [result] = await self._invoke(request, caller, exchange)
+            await respond(send, function_call.write_response(result))
 
     def _invoke(self, request: Request, caller: Caller, exchange: Exchange) -> Awaitable[list[Result]]:
         if b"traceparent" in exchange.headers:
             request.trace_parent = read_trace_headers(exchange.scope)
-        return while_connected(exchange.receive, self._service.pipeline.invoke(request, caller))
+        return while_connected(
+            exchange.receive, self._service.pipeline.invoke(request, caller), request.delivery
+        )
 
     async def _updates(self, exchange: Exchange) -> None:
         scope, headers, receive, send = exchange
@@ -169,7 +189,7 @@ class App:
         if self.stopping.begun:
             raise failure("overloaded", "The service is stopping.")
         down = sum(source.state != "up" for source in self._service.sources)
-        faults = {"sourcesDown": down, "storeDown": not self._service.keeper.store().settings.is_reachable}
+        faults = {"sourcesDown": down, "storeDown": not self._service.keeper.store().is_up}
         faults = {name: fault for name, fault in faults.items() if fault}
         await respond(exchange.send, encode({"status": "degraded" if faults else "ready", **faults}))
 

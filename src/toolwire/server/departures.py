@@ -5,6 +5,7 @@ import threading
 from collections.abc import Awaitable
 from typing import Any, TypeVar
 
+from toolwire.core.delivery import Delivery
 from toolwire.server.http import Disconnected, Receive
 from toolwire.service.sweep import Sweep
 
@@ -19,8 +20,11 @@ async def until_disconnect(receive: Receive) -> None:
         await asyncio.sleep(_SWEEP_SECONDS)  # some middleware replays the body without end
 
 
-async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
-    """Await `work`, or cancel it and raise `Disconnected` when the client leaves."""
+async def while_connected(receive: Receive, work: Awaitable[T], delivery: Delivery | None = None) -> T:
+    """Await `work`, or cancel it and raise `Disconnected` when the client leaves.
+
+    A disconnect is noticed within a sweep, or at once if the work listens to `delivery`.
+    """
     request, sweep = asyncio.current_task(), _sweep()
     assert request is not None
     watcher: asyncio.Task[None] | None = None
@@ -28,9 +32,11 @@ async def while_connected(receive: Receive, work: Awaitable[T]) -> T:
     def watch() -> None:
         """ASGI tells of a disconnect only to a task that waits for it, so a lasting request gets one."""
         nonlocal watcher
-        watcher = sweep.loop.create_task(_cancel_on_disconnect(request, receive))
+        watcher = watcher or sweep.loop.create_task(_cancel_on_disconnect(request, receive))
 
     sweep.add(request, watch)
+    if delivery is not None:
+        delivery.on_listen = watch
     try:
         return await work
     except asyncio.CancelledError:

@@ -39,7 +39,7 @@ class _Workers(Collector):
         )
         yield GaugeMetricFamily(
             "toolwire_store_up",
-            "Whether every worker can read the store.",
+            "Whether every worker can read and write the store.",
             all(reading.is_store_up for reading in self._living),
         )
         yield CounterMetricFamily(

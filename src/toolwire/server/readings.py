@@ -86,8 +86,8 @@ class Readings:
                 list(tally.repairs.items()),
                 dict(tally.replays),
                 store.calls.dropped,
-                len(service.pipeline.flights),
-                store.settings.is_reachable,
+                len(service.pipeline.invocations),
+                store.is_up,
                 [SourceReading(one.name, one.kind, one.state == "up", one.tools) for one in service.sources],
             )
 

@@ -8,12 +8,18 @@ import msgspec
 
 from toolwire.core.errors import CallError, Failure, ToolError, failure
 from toolwire.core.result import Code, Problem
-from toolwire.service.flight import Flight
+from toolwire.service.invocation import Invocation
 
 logger = logging.getLogger("toolwire")
 
 
-def as_failure(error: BaseException, flight: Flight) -> Failure:
+def as_failure(error: BaseException, invocation: Invocation) -> Failure:
+    """The facts of the failure. Whether it is retryable is derived later, when the claim's fate is known."""
+    fault = _own_failure(error, invocation)
+    return fault if invocation.nested is None else invocation.nested.account_for_changes(fault)
+
+
+def _own_failure(error: BaseException, invocation: Invocation) -> Failure:
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
     if isinstance(error, CallError) and error.result.code is Code.BUSINESS_ERROR and error.result.error:
@@ -28,41 +34,42 @@ def as_failure(error: BaseException, flight: Flight) -> Failure:
             executed="no" if error.retryable else "yes",
         )
     if isinstance(error, Failure):
-        error = error if flight.context is None else _scrubbed(error, flight)
+        error = error if invocation.context is None else _scrubbed(error, invocation)
         if error.detail.reason == "invalid_output":
-            logger.warning("Request %r: %s", flight.request_id, error)
+            logger.warning("Request %r: %s", invocation.request_id, error)
         return error
-    if isinstance(error, asyncio.CancelledError) and flight.answer.done():
-        job = flight.context._thread_job if flight.context else None
-        unrun = flight.context is None or (job is not None and job.cancelled())
+    if isinstance(error, asyncio.CancelledError) and invocation.answer.done():
+        job = invocation.context._thread_job if invocation.context else None
+        unrun = invocation.context is None or (job is not None and job.cancelled())
         return failure("deadline", "The call was stopped.", executed="no" if unrun else "unknown")
-    return _crash(error, flight)
+    return _crash(error, invocation)
 
 
-def _crash(error: BaseException, flight: Flight) -> Failure:
+def _crash(error: BaseException, invocation: Invocation) -> Failure:
     """A crash's own text stays in the log."""
-    names = (flight.call.tool, flight.request_id)
-    if flight.tool and flight.tool.checker.secrets:
-        trace = _scrub("".join(traceback.format_exception(error)), flight)
+    names = (invocation.call.tool, invocation.request_id)
+    if invocation.tool and invocation.tool.checker.secrets:
+        trace = _scrub("".join(traceback.format_exception(error)), invocation)
         logger.error("Tool %r crashed in request %r\n%s", *names, trace)
     else:
         logger.error("Tool %r crashed in request %r", *names, exc_info=error)
-    message = f"The tool crashed. The service's log has the cause under request id {flight.request_id}."
-    return failure("tool_crashed", message, executed="no" if flight.context is None else "unknown")
+    message = f"The tool crashed. The service's log has the cause under request id {invocation.request_id}."
+    return failure("tool_crashed", message, executed="no" if invocation.context is None else "unknown")
 
 
-def _scrubbed(error: Failure, flight: Flight) -> Failure:
-    if flight.tool is None or flight.tool.checker.secrets is None:
+def _scrubbed(error: Failure, invocation: Invocation) -> Failure:
+    if invocation.tool is None or invocation.tool.checker.secrets is None:
         return error
     detail = error.detail
-    problems = tuple(Problem(one.field, _scrub(one.message, flight)) for one in detail.problems)
+    problems = tuple(Problem(one.field, _scrub(one.message, invocation)) for one in detail.problems)
     error.detail = msgspec.structs.replace(
-        detail, error_msg=_scrub(detail.error_msg, flight), problems=problems
+        detail, error_msg=_scrub(detail.error_msg, invocation), problems=problems
     )
     error.args = (error.detail.error_msg,)
     return error
 
 
-def _scrub(text: str, flight: Flight) -> str:
-    secrets = flight.tool and flight.tool.checker.secrets
-    return secrets.scrub(text, [flight.call.arguments, flight.arguments]) if secrets else text
+def _scrub(text: str, invocation: Invocation) -> str:
+    secrets = invocation.tool and invocation.tool.checker.secrets
+    arguments = [invocation.call.arguments, invocation.input and invocation.input.arguments]
+    return secrets.scrub(text, arguments) if secrets else text

@@ -4,13 +4,16 @@ import atexit
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from toolwire.core.catalog import Catalog
 from toolwire.core.errors import ConfigError
 from toolwire.core.limits import Limits
+from toolwire.service.default_store import Target, Targets
 from toolwire.store.database import Unavailable
+from toolwire.store.sqlite import DEFAULT_STORE
 from toolwire.store.store import MEMORY, Location, Store
 
 _keepers: "weakref.WeakSet[Keeper]" = weakref.WeakSet()
@@ -23,7 +26,9 @@ class Keeper:
         self, location: Location | None, limits: Limits, levels: Sequence[str], catalog: Catalog[Any]
     ) -> None:
         self.location = location
+        self.targets = Targets()
         self.opened: Store | None = None
+        self._default: Path | None = None
         self._limits = limits
         self._levels = levels
         self._catalog = catalog
@@ -35,8 +40,26 @@ class Keeper:
         return self.opened or self._open()
 
     def move_to(self, location: Location) -> None:
-        self.close()
-        self.location = location
+        self._relocate(location, None, Targets())
+
+    def default_to(self, folder: Path, target_of: Callable[[str], Target]) -> None:
+        """Unless the service names a store, use the default one of `folder` in place of memory."""
+        if self.location is None:
+            self._relocate(None, folder / DEFAULT_STORE, Targets(folder, target_of))
+
+    def _relocate(self, location: Location | None, default: Path | None, targets: Targets) -> None:
+        before = self.effective_location
+        self.location, self._default, self.targets = location, default, targets
+        if self.effective_location != before:
+            self.close()
+
+    @property
+    def effective_location(self) -> Location:
+        return self.location or self._default or MEMORY
+
+    @property
+    def is_in_memory_by_default(self) -> bool:
+        return self.location is None and self._default is None
 
     def close(self) -> None:
         store, self.opened = self.opened, None
@@ -46,7 +69,7 @@ class Keeper:
     def _open(self) -> Store:
         with self._opening:
             if self.opened is None:
-                store = Store(self.location or MEMORY, self._limits)
+                store = Store(self.effective_location, self._limits)
                 try:
                     store.keys.declare_levels(self._levels)
                 except Unavailable as error:

@@ -9,23 +9,24 @@ from toolwire.core.call import Call, Parent, Request
 from toolwire.core.caller import Caller
 from toolwire.core.catalog import Catalog
 from toolwire.core.chain import Chained
+from toolwire.core.delivery import Delivery
 from toolwire.core.errors import Failure, failure, suggest
 from toolwire.core.family import Family
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
-from toolwire.core.tool import EFFECTS
+from toolwire.core.tool import EFFECTS, Effect
 from toolwire.core.tracing import is_tracing
 from toolwire.core.values import shorten
 from toolwire.service.failures import as_failure
-from toolwire.service.flight import Flight
+from toolwire.service.idempotency import ClaimedCall, needs_claim, waiter_id
+from toolwire.service.invocation import Input, Invocation
+from toolwire.service.keeper import Keeper
 from toolwire.service.observer import observe
-from toolwire.service.once import end_claim, judged, take_claim
 from toolwire.service.outputs import checked_result
 from toolwire.service.rates import Rates
 from toolwire.service.records import Records
 from toolwire.service.served import Served
 from toolwire.service.sweep import Sweep
-from toolwire.store.store import Store
 
 
 class Pipeline:
@@ -35,23 +36,26 @@ class Pipeline:
         self,
         catalog: Catalog[Served],
         limits: Limits,
-        store: Callable[[], Store],
+        keeper: Keeper,
         records: Records,
         missing: Callable[[Caller], list[str]],
     ) -> None:
-        self.flights: set[Flight] = set()
+        self.invocations: set[Invocation] = set()
         self.records = records
         self.observes_all = False
         """Also the calls outside any trace, so that log records can name theirs."""
         self._catalog = catalog
         self.limits = limits
-        self._store = store
+        self._keeper = keeper
         self._missing = missing
         self._rates = Rates()
         self._sweep: Sweep | None = None
 
     async def invoke(self, request: Request, caller: Caller) -> list[Result]:
         """One result per call, in order. Raises `Failure` to refuse the request whole, unrun."""
+        if request.delivery is None:  # the caller is in this process, so returning is delivering
+            with Delivery() as request.delivery:
+                return await self.invoke(request, caller)
         calls, loop, sweep = request.calls, asyncio.get_running_loop(), self._sweep
         if sweep is None or sweep.loop is not loop:
             sweep = self._sweep = Sweep(loop)
@@ -61,7 +65,7 @@ class Pipeline:
             message = f"A batch of {len(calls)} items is past the limit of {self.limits.batch_items}."
             raise failure("too_large", message)
         try:
-            if len(self.flights) >= self.limits.calls_in_flight:
+            if len(self.invocations) >= self.limits.calls_in_flight:
                 raise self._overloaded()
             self._rates.spend(caller, len(calls))
         except Failure as refusal:
@@ -70,12 +74,14 @@ class Pipeline:
             raise
         if len(calls) == 1 and not calls[0].input_from:
             return [await start(calls[0], None, None)]
-        return await run_batch(request, start, self._is_read)
+        return await run_batch(request, start, lambda call: self.effect_of(call) == "read")
 
     async def drain(self, timeout: float) -> None:
         """Wait for the work on this loop, including writes whose callers have gone."""
         loop = asyncio.get_running_loop()
-        if tasks := [flight.task for flight in list(self.flights) if flight.task.get_loop() is loop]:
+        if tasks := [
+            invocation.task for invocation in list(self.invocations) if invocation.task.get_loop() is loop
+        ]:
             await asyncio.wait(tasks, timeout=timeout)
 
     def _start(
@@ -88,55 +94,73 @@ class Pipeline:
         refusal: Failure | None,
         chained: Chained,
     ) -> asyncio.Future[Result]:
-        flight = Flight(call, request, caller, sweep, self, chained)
-        context = observe(flight, self._catalog) if is_observed else None
-        if refusal is None and len(self.flights) >= self.limits.calls_in_flight:
+        invocation = Invocation(call, request, caller, sweep, self, chained)
+        context = observe(invocation, self._catalog) if is_observed else None
+        if refusal is None and len(self.invocations) >= self.limits.calls_in_flight:
             refusal = self._overloaded()
         if refusal is None:
-            flight.task = sweep.loop.create_task(self._fly(flight), context=context)
-            self.flights.add(flight)
+            invocation.task = sweep.loop.create_task(self._execute(invocation), context=context)
+            self.invocations.add(invocation)
         else:
-            flight.finish(refusal.result())
-        return flight.answer
+            invocation.finish(refusal.result())
+        return invocation.answer
 
-    async def _fly(self, flight: Flight) -> None:
+    async def _execute(self, invocation: Invocation) -> None:
+        claim: ClaimedCall | None = None
+        outcome: Result | Failure | None = None
         try:
-            result = await self._run(flight)
+            family = self._admit(invocation)
+            if needs_claim(invocation, family):
+                claim = ClaimedCall(
+                    invocation, family, self._keeper.store(), self.limits, self._keeper.targets
+                )
+                outcome = await claim.acquire()
+            if outcome is None:
+                tool, checked = self._check_input(invocation, family)
+                returned = await tool.handler(checked.arguments, invocation.begin_running(tool))
+                outcome = checked_result(returned, tool, self.limits)
         except (Exception, asyncio.CancelledError, SystemExit, BaseExceptionGroup) as error:
-            result = judged(flight, as_failure(error, flight)).result()
+            outcome = as_failure(error, invocation)
+        result = outcome if isinstance(outcome, Result) else outcome.judged(invocation.effect).result()
         try:
-            if flight.claim is not None:
-                await end_claim(flight.claim, flight.stamp(result), self._store())
+            if claim is not None:
+                result = await claim.settle(outcome)
         finally:
-            self.flights.discard(flight)
-            flight.finish(result)
+            self.invocations.discard(invocation)
+            invocation.finish(result)
+            del outcome  # a failure's traceback refers to this frame
 
-    async def _run(self, flight: Flight) -> Result:
-        call = flight.call
-        family = flight.family = self._authorise(call.tool, flight.caller)
-        if flight.request.parent is not None:
-            self._check_nesting(family, flight.request.parent)
-        flight.logged_arguments = self.records.arguments(flight, call.arguments)
-        is_keyed = call.idempotency_key and family.effect != "read"
-        if is_keyed and (replay := await take_claim(flight, family, self._store())):
-            return replay
-        # After the claim: a resend is replayed whatever its inputs do now.
-        if isinstance(flight.chained, Failure):
-            raise flight.chained
-        tool = flight.tool = family.choose(call.version, flight.request.session_id)
-        flight.arguments, flight.corrections = tool.checker.check_input(
-            call.arguments, flight.request.context, flight.chained
-        )
-        if flight.corrections or flight.chained:
-            flight.logged_repaired = self.records.arguments(flight, flight.arguments)
-        returned = await tool.handler(flight.arguments, flight.begin(tool))
-        return checked_result(returned, tool, self.limits)
+    def _admit(self, invocation: Invocation) -> Family[Served]:
+        family = invocation.family = self._authorise(invocation.call.tool, invocation.caller)
+        if invocation.request.parent is not None:
+            self._check_nesting(family, invocation.request.parent)
+        invocation.logged_arguments = self.records.arguments(invocation, invocation.call.arguments)
+        return family
 
-    def record(self, flight: Flight, result: Result) -> None:
-        self._store().calls.add(self.records.entry(flight, result))
-        if flight.end_span is not None:
-            flight.end_span(flight, result)
-            flight.end_span = None  # a write that outlives its deadline is recorded twice
+    def _check_input(self, invocation: Invocation, family: Family[Served]) -> tuple[Served, Input]:
+        """This comes after the claim, so that a finished write is replayed even if its input would now be refused."""
+        call, request, chained = invocation.call, invocation.request, invocation.chained
+        if isinstance(chained, Failure):
+            raise chained
+        tool = invocation.tool = family.choose(call.version, request.session_id)
+        arguments, corrections = tool.checker.check_input(call.arguments, request.context, chained)
+        logged = self.records.arguments(invocation, arguments) if corrections or chained else ""
+        invocation.input = Input(arguments, corrections, logged)
+        return tool, invocation.input
+
+    def cancel(self, request_name: str) -> None:
+        """Take note of a cancel for a request that this process is not serving. See `Delivery.name`."""
+        self._keeper.store().claims.cancel(waiter_id(request_name))
+
+    def effect_of(self, call: Call) -> Effect:
+        family = self._catalog.find(call.tool)
+        return "write" if family is None else family.effect
+
+    def record(self, invocation: Invocation, result: Result) -> None:
+        self._keeper.store().calls.add(self.records.entry(invocation, result))
+        if invocation.end_span is not None:
+            invocation.end_span(invocation, result)
+            invocation.end_span = None  # a write that outlives its deadline is recorded twice
 
     def _authorise(self, id_or_name: str, caller: Caller) -> Family[Served]:
         family = self._catalog.find(id_or_name)
@@ -157,10 +181,6 @@ class Pipeline:
         if EFFECTS.index(family.effect) > EFFECTS.index(parent.effect):
             message = f"A tool whose effect is {parent.effect} may not call {family.id!r}, which is {family.effect}."
             raise failure("forbidden", message)
-
-    def _is_read(self, call: Call) -> bool:
-        family = self._catalog.find(call.tool)
-        return family is not None and family.effect == "read"
 
     def _overloaded(self) -> Failure:
         message = f"The service is at its limit of {self.limits.calls_in_flight} calls in flight."

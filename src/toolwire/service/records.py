@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from toolwire.core.result import Result
 from toolwire.core.values import Json, JsonObject, encode, shorten, storable, to_text
-from toolwire.service.flight import Flight
+from toolwire.service.invocation import Invocation
 from toolwire.store.calls import Entry
 from toolwire.store.tally import REFUSED, Counted, Mistake
 
@@ -24,20 +24,23 @@ class Records:
         self.with_arguments = with_arguments
         self._cap = payload_bytes
 
-    def arguments(self, flight: Flight, arguments: Json) -> str:
+    def arguments(self, invocation: Invocation, arguments: Json) -> str:
         """Without a tool there is no telling what is secret, so those of an unknown one are left out."""
-        if not self.with_arguments or flight.family is None:
+        if invocation.family is None or not self._shows_arguments(invocation):
             return ""
-        for tool in flight.family.versions.values():
+        for tool in invocation.family.versions.values():
             if tool.checker.secrets is not None:
                 arguments = tool.checker.secrets.mask(arguments)
         return self._capped(arguments, self._cap)
 
-    def entry(self, flight: Flight, result: Result) -> Entry:
-        request, trace_id = flight.request, flight.request.trace_id
+    def _shows_arguments(self, invocation: Invocation) -> bool:
+        return self.with_arguments and (invocation.family is None or invocation.family.logs_arguments)
+
+    def entry(self, invocation: Invocation, result: Result) -> Entry:
+        request, trace_id = invocation.request, invocation.request.trace_id
         return Entry(
             time.time() - result.cost_time / 1000,
-            storable(flight.caller.name),
+            storable(invocation.caller.name),
             storable(request.session_id),
             "" if trace_id is None or trace_id == request.session_id else storable(trace_id),
             storable(result.request_id),
@@ -45,18 +48,18 @@ class Records:
             storable(result.version),
             int(result.code),
             result.cost_time,
-            flight.logged_arguments,
-            self._details(flight, result),
-            None if flight.expired else self._counted(flight, result),
+            invocation.logged_arguments,
+            self._details(invocation, result),
+            None if invocation.is_late else self._counted(invocation, result),
         )
 
-    def _counted(self, flight: Flight, result: Result) -> Counted:
-        if flight.family is None:
+    def _counted(self, invocation: Invocation, result: Result) -> Counted:
+        if invocation.family is None:
             return _UNKNOWN_TOOL
-        if flight.tool is None:
-            return Counted(flight.family.id, "", (), result.replayed)
+        if invocation.tool is None:
+            return Counted(invocation.family.id, "", (), result.replayed)
         if result.error is None and not result.corrections:
-            return _without_mistakes(flight.family.id, flight.tool.version)
+            return _without_mistakes(invocation.family.id, invocation.tool.version)
         found = [
             (one.field, one.rule, f"{self._capped(one.from_, 100)} → {self._capped(one.to, 100)}")
             for one in result.corrections[:_MAX_CORRECTIONS]
@@ -66,40 +69,42 @@ class Records:
             found += [(one.field, REFUSED, shorten(one.message, 200)) for one in result.error.problems]
         mistakes = tuple(
             Mistake(
-                storable(shorten(_INDEX.sub("[]", field), 100)), rule, storable(example) * self.with_arguments
+                storable(shorten(_INDEX.sub("[]", field), 100)),
+                rule,
+                storable(example) * self._shows_arguments(invocation),
             )
             for field, rule, example in found
         )
-        return Counted(flight.family.id, flight.tool.version, mistakes)
+        return Counted(invocation.family.id, invocation.tool.version, mistakes)
 
-    def _details(self, flight: Flight, result: Result) -> str:
+    def _details(self, invocation: Invocation, result: Result) -> str:
         details: JsonObject = {}
+        shows_arguments = self._shows_arguments(invocation)
         if (error := result.error) is not None:
             details = {"reason": shorten(error.reason, 100), "executed": error.executed}
             details["field"] = shorten(error.error_field, 200)
-            if self.with_arguments:  # a message may quote them
+            if shows_arguments:  # a message may quote them
                 details["message"] = shorten(error.error_msg, self._cap // 4)
         if result.corrections and not result.replayed:
             details["corrections"] = [
-                {"field": shorten(one.field, 200), "rule": one.rule} | self._change(one.from_, one.to)
+                {"field": shorten(one.field, 200), "rule": one.rule}
+                | (self._change(one.from_, one.to) if shows_arguments else {})
                 for one in result.corrections[:_MAX_CORRECTIONS]
             ]
             details["repairs"] = len(result.corrections)
-        if flight.logged_repaired:
-            details["repaired"] = Raw(flight.logged_repaired)
-        if flight.request.parent is not None:
-            details["parent"] = flight.request.parent.request_id
+        if invocation.input and invocation.input.logged:
+            details["repaired"] = Raw(invocation.input.logged)
+        if invocation.request.parent is not None:
+            details["parent"] = invocation.request.parent.request_id
         if result.replayed:
             details["replayed"] = True
-        if flight.expired:
+        if invocation.is_late:
             details["late"] = True
-        if flight.request.sent_at is not None:
-            details["sent_at"] = flight.request.sent_at
+        if invocation.request.sent_at is not None:
+            details["sent_at"] = invocation.request.sent_at
         return to_text(details) if details else ""
 
     def _change(self, before: Json, after: Json) -> JsonObject:
-        if not self.with_arguments:
-            return {}
         share = self._cap // _MAX_CORRECTIONS
         return {"from": Raw(self._capped(before, share)), "to": Raw(self._capped(after, share))}
 

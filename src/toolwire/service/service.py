@@ -1,6 +1,7 @@
 """The standard's tool service."""
 
 import asyncio
+import dataclasses
 import logging
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -45,7 +46,8 @@ class Service:
     """A set of tools. Serve it with `create_app`, or call it in-process through `Access`.
 
     Args:
-        store: A SQLite file or a postgresql:// URL, for claims, keys and the call log. By default, in memory.
+        store: A SQLite file or a postgresql:// URL, for claims, keys and the call log; or ":memory:". By default a
+            served service has the file .toolwire/toolwire.db, and one that is only called in-process has memory.
         levels: The levels of authority, from the lowest.
         repair: Whether a model's slips are mended, for tools that do not say.
         log_arguments: Whether the call log holds arguments, and the messages that may quote them.
@@ -71,9 +73,10 @@ class Service:
         self.catalog: Catalog[Served] = Catalog(self.levels)
         self.keeper = Keeper(store, self.limits, self.levels, self.catalog)
         records = Records(self.limits.log_payload_bytes, with_arguments=log_arguments)
-        self.pipeline = Pipeline(self.catalog, self.limits, self.keeper.store, records, self.missing)
+        self.pipeline = Pipeline(self.catalog, self.limits, self.keeper, records, self.missing)
         self.sources: Sequence[SourceHealth] = ()
         self._repair = repair
+        self._logs_arguments = log_arguments
         self._owner = Caller("(local)", self.levels[-1])
 
     @overload
@@ -121,6 +124,8 @@ class Service:
         self.catalog.update(add=[self.prepare(tool) for tool in new], remove=old)
 
     def prepare(self, tool: Tool) -> Served:
+        if not self._logs_arguments and isinstance(tool, Tool) and not isinstance(tool, Served):
+            tool = dataclasses.replace(tool, log_arguments=False)  # so that it holds behind a gateway too
         return prepare(tool, repair=self._repair, max_depth=self.limits.nesting)
 
     @contextmanager

@@ -9,13 +9,13 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from toolwire.core.result import Result
 from toolwire.core.tracing import TraceParent
 from toolwire.core.values import shorten
-from toolwire.service.flight import Flight
+from toolwire.service.invocation import Invocation
 from toolwire.service.served import Served
 
 _tracer = trace.get_tracer("toolwire")
 
 
-def begin_span(flight: Flight, tool: Served | None) -> trace.Span:
+def begin_span(invocation: Invocation, tool: Served | None) -> trace.Span:
     """It stays the current span, so call this in a context that is the call's own."""
     # A span's name is grouped by, as a label is, so no caller may choose it.
     name = tool.name if tool else "(unknown)"
@@ -23,22 +23,22 @@ def begin_span(flight: Flight, tool: Served | None) -> trace.Span:
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": name,
         "gen_ai.tool.type": "function",
-        "gen_ai.tool.call.id": flight.call.request_id,
-        "gen_ai.conversation.id": flight.request.session_id,
+        "gen_ai.tool.call.id": invocation.call.request_id,
+        "gen_ai.conversation.id": invocation.request.session_id,
         "toolwire.tool.id": tool and tool.id,
-        "toolwire.request.id": flight.request_id,
-        "toolwire.caller": flight.caller.name,
+        "toolwire.request.id": invocation.request_id,
+        "toolwire.caller": invocation.caller.name,
     }
-    parent = _parent_context(flight.request.trace_parent)
+    parent = _parent_context(invocation.request.trace_parent)
     stated = {key: value for key, value in attributes.items() if value}
     span = _tracer.start_span(f"execute_tool {name}", parent, attributes=stated)
     context.attach(trace.set_span_in_context(span, parent))
     return span
 
 
-def end_span(span: trace.Span, flight: Flight, result: Result) -> None:
+def end_span(span: trace.Span, invocation: Invocation, result: Result) -> None:
     span.set_attribute("toolwire.code", int(result.code))
-    if flight.tool is not None or result.replayed:
+    if invocation.tool is not None or result.replayed:
         span.set_attribute("toolwire.tool.version", result.version)
     if result.replayed:
         span.set_attribute("toolwire.replayed", True)

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import msgspec
 
 from toolwire.core.result import Code
 from toolwire.core.values import Json, JsonObject, decode, storable
-from toolwire.store.database import Database, Row, Unavailable, change_rows
+from toolwire.store.database import Connection, Database, Row, Unavailable, change_rows
 from toolwire.store.statistics import write_counts
 from toolwire.store.tally import Counted, Tally
 from toolwire.store.writer import Writer
@@ -82,10 +82,17 @@ _FILTERS = {
 }
 
 
+def insert_entries(connection: Connection, rows: Sequence[Row]) -> None:
+    """The transaction must be `alone`. Each row is an `Entry` without its last field."""
+    change_rows(connection, f"INSERT INTO toolwire_calls ({_COLUMNS}) VALUES {{rows}}", rows)
+
+
 class CallLog:
     def __init__(self, database: Database, writer: Writer) -> None:
         self.dropped = 0
         """Records that this process could not keep."""
+        self.is_failing = False
+        """Whether the last try at writing failed."""
         self._database = database
         self._writer = writer
         self._arrived: deque[Entry] = deque()
@@ -127,6 +134,7 @@ class CallLog:
     def perform(self) -> None:
         if time.monotonic() >= self._due:
             is_written = self._write()
+            self.is_failing = not is_written
             is_behind = len(self._waiting) >= _MAX_A_FLUSH
             self._due = time.monotonic() + (
                 _RETRY_SECONDS if not is_written else 0 if is_behind else FLUSH_SECONDS
@@ -160,9 +168,7 @@ class CallLog:
                 # Alone, so that ids commit in order and whoever follows the log misses none.
                 with self._database.transaction(alone=True) as connection:
                     write_counts(connection, *self._uncommitted)
-                    change_rows(
-                        connection, f"INSERT INTO toolwire_calls ({_COLUMNS}) VALUES {{rows}}", entries
-                    )
+                    insert_entries(connection, entries)
                     if dropped:
                         connection.change(
                             "UPDATE toolwire_meta SET dropped_calls = dropped_calls + ?", dropped

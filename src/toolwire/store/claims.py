@@ -1,248 +1,350 @@
-"""Claims on idempotency keys. The table's primary key is what makes a write run at most once.
-
-A claim is `running` under a lease, and then `done` with its outcome. One whose lease has lapsed has an
-unknown outcome. An `open` one was forwarded to a service that keeps claims too, and may be asked about again.
-"""
+"""This process's changes to claims, queued in order and committed together on the writer's thread."""
 
 import asyncio
-import functools
+import contextlib
 import logging
+import threading
 import time
 from collections import defaultdict, deque
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-import msgspec
-
-from toolwire.core.call import ordered_id
 from toolwire.core.limits import Limits
-from toolwire.core.result import Result
-from toolwire.core.values import digest, storable
-from toolwire.store.database import Connection, Database, Unavailable, change_rows
+from toolwire.store import claim_rows
+from toolwire.store.claim_rows import Ending, ExistingClaim
+from toolwire.store.claim_states import Claim, ClaimState, Move
+from toolwire.store.database import Connection, Database, Unavailable
+from toolwire.store.leases import Leases
 from toolwire.store.writer import Writer
 
 logger = logging.getLogger("toolwire")
 
-_INSERT = """
-    INSERT INTO toolwire_claims
-    (id, caller, idempotency_key, fingerprint, tool, request_id, attempt, state, created_at, lease_until, expires_at)
-    VALUES {rows} ON CONFLICT DO NOTHING
-"""
-_UPDATE = """
-    UPDATE toolwire_claims SET state = column3, outcome = column4, lease_until = column5, expires_at = column6
-    FROM (VALUES {rows}) AS new WHERE id = column1 AND attempt = column2 AND state = 'running'
-"""
+T = TypeVar("T")
+
+_RENEW_SECONDS = 0.09
 _RETRY_SECONDS = 0.5
-_LONGEST_PLAIN_KEY = 64
 _GATHER_SECONDS = 0.002
+# A lone caller's next call usually comes within this time, and then shares the commit that records the delivery.
+_DELIVERY_SECONDS = 0.01
 
 
-class Claim:
-    """One attempt at one key."""
-
-    __slots__ = ("attempt", "id", "renewed", "row", "store_id", "upstream_store")
-
-    def __init__(
-        self, store_id: str, caller: str, key: str, fingerprint: str, tool: str, request_id: str
-    ) -> None:
-        self.store_id = store_id
-        self.id = _claim_id(caller, key)
-        self.attempt = ordered_id()
-        self.row = (
-            self.id,
-            storable(caller),
-            storable(key),
-            fingerprint,
-            tool,
-            storable(request_id),
-            self.attempt,
-        )
-        self.renewed = time.monotonic()
-        self.upstream_store = ""
-        """What the attempt that left the claim open wanted the next to know."""
-
-    @property
-    def onward_key(self) -> str:
-        return digest((self.store_id, self.id))
+class CannotAdopt(Unavailable):
+    """The store cannot be written, and holds an abandoned call of which this one may be the resend."""
 
 
-class Earlier(NamedTuple):
-    """What holds the key instead."""
-
-    state: Literal["running", "done", "unknown", "different"]
-    result: Result | None = None
-    attempt: str = ""
-    """The id by which an operator settles it."""
-
-
-class _Ending(NamedTuple):
+class _Take(NamedTuple):
     claim: Claim
-    state: Literal["done", "open", "unknown", "free"]
-    outcome: str
-    written: "asyncio.Future[None] | None"
-    is_in_doubt: bool = False
-    """The claim's own commit may still be on its way."""
+    answer: "asyncio.Future[ExistingClaim | None]"
+
+
+class _End(NamedTuple):
+    ending: Ending
+    written: "asyncio.Future[None] | None" = None
+    is_take_in_doubt: bool = False
+    """The commit that took the claim was reported as failed, but may still be on its way."""
+
+
+class _StopWaiting(NamedTuple):
+    claim_id: str
+    waiter: str
+    is_delivered: bool
+
+
+class _Cancel(NamedTuple):
+    request: str
+
+
+class _Ask(NamedTuple):
+    work: Callable[[], Any]
+    answer: "asyncio.Future[Any]"
+
+
+_Operation: TypeAlias = _Take | _End | _StopWaiting | _Cancel | _Ask
+_Answers: TypeAlias = list[tuple["asyncio.Future[Any]", object]]
+
+
+@dataclass(slots=True)
+class _Batch:
+    takes: list[_Take] = field(default_factory=list)
+    ends: list[_End] = field(default_factory=list)
+    stops: list[_StopWaiting] = field(default_factory=list)
+    cancels: list[_Cancel] = field(default_factory=list)
+    asks: list[_Ask] = field(default_factory=list)
 
 
 class Claims:
-    """Its futures are for any event loop; all statements run on the writer's thread."""
+    """Its futures are for any event loop. They raise `Unavailable` while the store cannot be used."""
 
-    def __init__(self, database: Database, writer: Writer, limits: Limits) -> None:
+    def __init__(
+        self,
+        database: Database,
+        writer: Writer,
+        leases: Leases,
+        limits: Limits,
+        is_readable: Callable[[], bool],
+    ) -> None:
+        self.process = leases.process
         self._database = database
         self._writer = writer
+        self._leases = leases
         self._limits = limits
-        self._wanted: deque[tuple[Claim, asyncio.Future[Earlier | Unavailable | None]]] = deque()
-        self._endings: deque[_Ending] = deque()
+        self._is_readable = is_readable
+        self._queue: deque[_Operation] = deque()
+        self._postponed: list[_Operation] = []
+        """What a failed commit has left to write."""
         self._held: set[Claim] = set()
-        self._failed_at = self._gather_until = 0.0
+        self._awaited: set[Claim] = set()
+        """Claims whose answers have not been delivered. This process must show that it lives until they are."""
+        self._recorded_schemas: dict[str, object] = {}
+        self._renewed_at = self._failed_at = self._gather_until = 0.0
+        self._performing = threading.Lock()
 
-    def take(self, claim: Claim) -> "asyncio.Future[Earlier | Unavailable | None]":
-        """`None` once the claim is ours, and on disk. Whoever gets that must `end` it."""
-        answer: asyncio.Future[Earlier | Unavailable | None] = asyncio.get_running_loop().create_future()
-        self._wanted.append((claim, answer))
-        self._writer.wake()
+    def take(self, claim: Claim) -> "asyncio.Future[ExistingClaim | None]":
+        """The claim that holds the key instead, or `None` once this one is on disk. It must then be ended."""
+        answer: asyncio.Future[ExistingClaim | None] = asyncio.get_running_loop().create_future()
+        if claim.waiter:
+            self._awaited.add(claim)
+        self._submit(_Take(claim, answer))
         return answer
 
-    def end(
-        self, claim: Claim, state: Literal["done", "open", "unknown", "free"], outcome: str = ""
-    ) -> "asyncio.Future[None]":
+    def end(self, ending: Ending) -> "asyncio.Future[None]":
         """Resolves after the first try at writing. If that failed, tries go on in the background."""
         written: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._endings.append(_Ending(claim, state, outcome, written))
-        self._writer.wake()
+        self._submit(_End(ending, written))
         return written
+
+    def overrun(self, claim: Claim) -> None:
+        """The tool runs on, but its outcome counts as unknown until it ends."""
+        claim.state = ClaimState.UNKNOWN
+        self._submit(_End(Ending(claim, Move.OVERRUN)))
+
+    def stop_waiting(self, claim: Claim, *, is_delivered: bool) -> None:
+        """The claim's own request has been answered, or has given up. Only the first word counts."""
+        if claim.waiter and claim in self._awaited:
+            self.stop_waiting_for(claim.id, claim.waiter, is_delivered=is_delivered)
+            self._awaited.discard(claim)
+
+    def stop_waiting_for(self, claim_id: str, waiter: str, *, is_delivered: bool) -> None:
+        self._queue.append(_StopWaiting(claim_id, waiter, is_delivered))
+        if is_delivered:
+            self._writer.ensure_running()
+        else:
+            self._writer.wake()
+
+    def forget(self, claim: Claim) -> None:
+        """The claim has no row, so there is no delivery to record."""
+        self._awaited.discard(claim)
+
+    def cancel(self, request: str) -> None:
+        """A request that another process may be serving has been cancelled."""
+        self._submit(_Cancel(request))
+
+    def read(self, query: Callable[[Connection], T]) -> "asyncio.Future[T]":
+        """Run `query` once everything that is queued has been committed."""
+
+        def work() -> T:
+            with self._database.connection() as connection:
+                return query(connection)
+
+        return self._ask(work)
+
+    def write(self, change: Callable[[Connection], T], holding: Claim | None = None) -> "asyncio.Future[T]":
+        """Run `change` in a transaction of its own. `holding` is a claim that it may take, which must be ended."""
+
+        def work() -> T:
+            if holding is not None:
+                self._held.add(holding)
+            with self._database.transaction() as connection:
+                self._renew(connection, connection.now())
+                return change(connection)
+
+        return self._ask(work)
+
+    def expire_leases(self) -> "asyncio.Future[bool]":
+        return self._ask(self._leases.expire)
+
+    def _ask(self, work: Callable[[], T]) -> "asyncio.Future[T]":
+        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._submit(_Ask(work, answer))
+        return answer
+
+    def _submit(self, operation: _Operation) -> None:
+        self._queue.append(operation)
+        self._writer.wake()
+
+    @property
+    def is_failing(self) -> bool:
+        """Whether the last commit failed. It is tried again until one succeeds."""
+        return bool(self._failed_at)
 
     @property
     def is_pending(self) -> bool:
-        return bool(self._wanted or self._endings or self._held)
+        is_worth_a_try = self._failed_at and self._is_readable()
+        return bool(self._queue or self._postponed or self._held or self._awaited or is_worth_a_try)
+
+    def close(self) -> None:
+        """A delivery that is left unrecorded would make the next identical call look like a resend."""
+        if self._queue or self._postponed:
+            self._failed_at = 0.0
+            self.perform()
 
     def perform(self) -> None:
-        now = time.monotonic()
-        # A commit costs as much as a dozen claims, so under load more are let in.
-        if now < self._gather_until:
-            time.sleep(self._gather_until - now)
-        fresh = self._wanted or (self._endings and self._endings[-1].written)
-        if not fresh and now - self._failed_at < _RETRY_SECONDS:
-            return
-        wanted = [self._wanted.popleft() for _ in range(len(self._wanted))]
-        endings = [self._endings.popleft() for _ in range(len(self._endings))]
-        ending = {one.claim for one in endings}
-        due = now - self._limits.lease_seconds / 5
-        stale = [claim for claim in self._held if claim.renewed < due and claim not in ending]
-        if not (wanted or endings or stale):
-            return
-        claims = [claim for claim, _ in wanted]
-        answers: list[tuple[asyncio.Future[Any], object]] = [
-            (one.written, None) for one in endings if one.written
-        ]
-        try:
-            earlier = self._commit(claims, endings, stale)
-        except Exception as error:
-            self._postpone(claims, endings, error)
-            answers += [(answer, Unavailable(str(error))) for _, answer in wanted]
-        else:
-            self._failed_at = 0.0
-            self._held -= ending
-            self._held.update(claim for claim in claims if claim not in earlier)
-            for claim in stale:
-                claim.renewed = now
-            answers += [(answer, earlier.get(claim)) for claim, answer in wanted]
-        if len(wanted) + len(endings) > 1:  # a lone caller is never kept waiting
-            self._gather_until = time.monotonic() + _GATHER_SECONDS
-        self._answer(answers, {answer: claim for claim, answer in wanted})
+        with self._performing:
+            now = time.monotonic()
+            # A commit costs as much as a dozen claims, so under load more are let in.
+            if now < self._gather_until:
+                time.sleep(self._gather_until - now)
+            if self._failed_at and not self._queue and now - self._failed_at < _RETRY_SECONDS:
+                return
+            batch = self._next_batch()
+            is_renewal_due = (self._held or self._awaited) and now - self._renewed_at > _RENEW_SECONDS
+            error = None
+            if batch.takes or batch.ends or batch.stops or batch.cancels or is_renewal_due or self._failed_at:
+                error = self._write(batch)
+            self._answer_asks(batch.asks, error)
 
-    def _commit(
-        self, claims: list[Claim], endings: list[_Ending], stale: list[Claim]
-    ) -> dict[Claim, Earlier]:
-        limits = self._limits
+    def _next_batch(self) -> _Batch:
+        batch = _Batch()
+        lists: dict[type, list[Any]] = {
+            _Take: batch.takes,
+            _End: batch.ends,
+            _StopWaiting: batch.stops,
+            _Cancel: batch.cancels,
+            _Ask: batch.asks,
+        }
+        operations, self._postponed = self._postponed, []
+        for operation in operations + [self._queue.popleft() for _ in range(len(self._queue))]:
+            lists[type(operation)].append(operation)
+        return batch
+
+    def _write(self, batch: _Batch) -> Unavailable | None:
+        claims = [take.claim for take in batch.takes]
+        answers: _Answers = [(end.written, None) for end in batch.ends if end.written]
+        try:
+            existing = self._commit(claims, batch)
+        except Exception as cause:
+            error = Unavailable(str(cause))
+            self._postpone(claims, batch, error)
+            found = self._look_up_without_writing(claims)
+            _resolve(answers + [(answer, found.get(claim, error)) for claim, answer in batch.takes])
+            return error
+        self._failed_at = 0.0
+        self._held.update(claim for claim in claims if claim not in existing)
+        for end in batch.ends:
+            if end.ending.move is not Move.OVERRUN:
+                self._held.discard(end.ending.claim)
+        if len(claims) + len(batch.ends) > 1:  # a lone caller is never kept waiting
+            self._gather_until = time.monotonic() + _GATHER_SECONDS
+        if batch.ends and self._awaited:
+            self._writer.turn_again_within(_DELIVERY_SECONDS)
+        taken = {answer: claim for claim, answer in batch.takes if claim not in existing}
+        answers += [(answer, existing.get(claim)) for claim, answer in batch.takes]
+        _resolve(answers, lambda unheard: self._release_unused(taken.get(unheard)))
+        return None
+
+    def _commit(self, claims: list[Claim], batch: _Batch) -> dict[Claim, ExistingClaim]:
+        recorded = self._recorded_schemas
+        unrecorded = [claim for claim in claims if recorded.get(claim.tool, ...) is not claim.result_schema]
         with self._database.transaction() as connection:
             now = connection.now()
-            leased, kept = now + limits.lease_seconds, now + limits.unknown_claim_seconds
-            # New claims come first and in order, so that two replicas never wait for each other.
-            # Inserting one that is in doubt waits for its first commit, which could otherwise land after its end.
-            inserted = claims + [one.claim for one in endings if one.is_in_doubt]
-            rows = sorted((*claim.row, "running", now, leased, kept) for claim in inserted)
-            all_won = change_rows(connection, _INSERT, rows) == len(rows)
-            updates = [(claim.id, claim.attempt, "running", "", leased, kept) for claim in stale]
-            for claim, state, outcome, *_ in endings:
-                if state == "free":
-                    sql = "DELETE FROM toolwire_claims WHERE id = ? AND attempt = ? AND state = 'running'"
-                    connection.change(sql, claim.id, claim.attempt)
-                else:
-                    until = now + limits.claim_seconds if state == "done" else kept
-                    # An unknown one runs on with no lease, so that a late result can land.
-                    stored = "running" if state == "unknown" else state
-                    updates.append((claim.id, claim.attempt, stored, outcome, 0.0, until))
-            change_rows(connection, _UPDATE, updates)
-            if all_won:
-                return {}
-            found = {claim: _look_up(connection, claim, now, leased) for claim in claims}
-            return {claim: earlier for claim, earlier in found.items() if earlier is not None}
+            self._renew(connection, now)
+            # Inserting a claim that is in doubt waits for its first commit, which could otherwise land after its end.
+            inserted = claims + [end.ending.claim for end in batch.ends if end.is_take_in_doubt]
+            expires_at = now + self._limits.unknown_claim_seconds
+            were_all_free = claim_rows.insert(connection, inserted, self.process, now, expires_at)
+            claim_rows.end(connection, [end.ending for end in batch.ends], now, self._limits)
+            claim_rows.cancel(connection, [cancel.request for cancel in batch.cancels], now)
+            claim_rows.abandon(connection, [stop[:2] for stop in batch.stops if not stop.is_delivered])
+            claim_rows.deliver(connection, [stop[:2] for stop in batch.stops if stop.is_delivered])
+            claim_rows.record_result_schemas(connection, unrecorded)
+            existing = {} if were_all_free else _find_holders(connection, claims, now)
+            taken = [claim for claim in claims if claim not in existing]
+            waiting = claim_rows.hold_back_contested(connection, taken)
+        recorded.update((claim.tool, claim.result_schema) for claim in unrecorded)
+        for claim in taken:
+            claim.state = ClaimState.WAITING if claim in waiting else ClaimState.RUNNING
+            claim.started_at = now
+        return existing
 
-    def _postpone(self, claims: list[Claim], endings: list[_Ending], error: Exception) -> None:
+    def _renew(self, connection: Connection, now: float) -> None:
+        self._renewed_at = time.monotonic()
+        if not self._leases.renew(connection, now):
+            running = [claim for claim in self._held if claim.state is ClaimState.RUNNING]
+            claim_rows.revive(connection, running, self.process)
+
+    def _postpone(self, claims: list[Claim], batch: _Batch, error: Unavailable) -> None:
         if not self._failed_at:
-            logger.error(
-                "The store %s cannot be written; keyed writes are refused: %s", self._database.name, error
-            )
+            logger.error("The store %s cannot be written; writes are refused: %s", self._database.name, error)
         self._failed_at = time.monotonic()
-        self._endings.extendleft(one._replace(written=None) for one in endings)
+        self._postponed = [*(end._replace(written=None) for end in batch.ends), *batch.stops, *batch.cancels]
         if self._database.may_commit_unseen:
-            self._endings.extendleft(_unused(claim)._replace(is_in_doubt=True) for claim in claims)
+            self._postponed += [_End(Ending(claim, Move.RELEASE), is_take_in_doubt=True) for claim in claims]
 
-    def _answer(
-        self, answers: list[tuple["asyncio.Future[Any]", object]], claims: dict["asyncio.Future[Any]", Claim]
-    ) -> None:
-        def abandon(batch: list[tuple[asyncio.Future[Any], object]]) -> None:
-            self._endings.extend(
-                _unused(claims[one]) for one, value in batch if value is None and one in claims
-            )
+    def _look_up_without_writing(self, claims: list[Claim]) -> dict[Claim, ExistingClaim | Unavailable]:
+        """A store that is full or locked can still be read, so a resend is not told that its call never ran."""
+        found: dict[Claim, ExistingClaim | Unavailable] = {}
+        if claims and self._is_readable():
+            with contextlib.suppress(Unavailable), self._database.connection() as connection:
+                for claim in claims:
+                    row = claim_rows.find(connection, claim.id, connection.now())
+                    if row is not None and row.attempt != claim.attempt:
+                        found[claim] = row
+                    elif claim.identity:
+                        identical = claim_rows.find_identical(
+                            connection, claim, self._limits.abandoned_claim_seconds
+                        )
+                        if any(other.is_abandoned for other in identical.claims):
+                            found[claim] = CannotAdopt()
+        return found
 
-        def deliver(batch: list[tuple[asyncio.Future[Any], object]]) -> None:
-            for future, value in batch:
-                if future.cancelled():
-                    abandon([(future, value)])
-                else:
-                    future.set_result(value)
+    def _release_unused(self, claim: Claim | None) -> None:
+        if claim is not None:
+            self.forget(claim)
+            self._submit(_End(Ending(claim, Move.RELEASE)))
 
-        by_loop = defaultdict(list)
-        for future, value in answers:
-            by_loop[future.get_loop()].append((future, value))
-        for loop, batch in by_loop.items():
+    def _answer_asks(self, asks: list[_Ask], error: Unavailable | None) -> None:
+        """After one failure the rest fail untried, since each try at a store that is down takes seconds."""
+        answers: _Answers = []
+        for work, answer in asks:
             try:
-                loop.call_soon_threadsafe(deliver, batch)
-            except RuntimeError:  # the loop has ended
-                abandon(batch)
+                answers.append((answer, error or work()))
+            except Exception as cause:
+                error = Unavailable(str(cause))
+                answers.append((answer, error))
+        _resolve(answers)
 
 
-def _claim_id(caller: str, key: str) -> str:
-    """Part of the store's format. A key stays readable in it, so that keys which grow share the index's last page."""
-    is_plain = len(key) <= _LONGEST_PLAIN_KEY and key.isascii() and key.isprintable()
-    return f"{_caller_mark(caller)}:{key}" if is_plain else digest((caller, key))
+def _find_holders(connection: Connection, claims: list[Claim], now: float) -> dict[Claim, ExistingClaim]:
+    holders = {}
+    for claim in claims:
+        if claim.key:
+            row = claim_rows.find(connection, claim.id, now)
+            if row is None:  # its holder has freed the key since the insert
+                holders[claim] = claim_rows.FREED
+            elif row.attempt != claim.attempt:
+                holders[claim] = row
+    return holders
 
 
-@functools.lru_cache(maxsize=1024)
-def _caller_mark(caller: str) -> str:
-    return digest(caller)[:20]
+def _resolve(answers: _Answers, on_unheard: Callable[["asyncio.Future[Any]"], None] = lambda _: None) -> None:
+    """Hand each answer to its own event loop. `on_unheard` gets the futures that nobody awaits any more."""
 
+    def resolve_on_loop(of_loop: _Answers) -> None:
+        for future, value in of_loop:
+            if future.cancelled():
+                on_unheard(future)
+            elif isinstance(value, Unavailable):
+                future.set_exception(type(value)(*value.args))
+            else:
+                future.set_result(value)
 
-def _unused(claim: Claim) -> _Ending:
-    """Puts the key back as this attempt found it."""
-    return _Ending(claim, "open" if claim.upstream_store else "free", claim.upstream_store, None)
-
-
-def _look_up(connection: Connection, claim: Claim, now: float, leased: float) -> Earlier | None:
-    sql = "SELECT attempt, fingerprint, state, outcome, lease_until FROM toolwire_claims WHERE id = ?"
-    for attempt, fingerprint, state, outcome, lease_until in connection.query(sql, claim.id):
-        if attempt == claim.attempt:
-            return None
-        if fingerprint != claim.row[3]:
-            return Earlier("different")
-        if state == "done":
-            return Earlier("done", msgspec.json.decode(outcome, type=Result))
-        if state == "running" and lease_until < now:
-            return Earlier("unknown", attempt=attempt)
-        sql = """UPDATE toolwire_claims SET attempt = ?, state = 'running', lease_until = ?
-                 WHERE id = ? AND state = 'open'"""
-        if state == "open" and connection.change(sql, claim.attempt, leased, claim.id):
-            claim.upstream_store = outcome
-            return None
-    return Earlier("running")
+    by_loop: defaultdict[asyncio.AbstractEventLoop, _Answers] = defaultdict(list)
+    for future, value in answers:
+        by_loop[future.get_loop()].append((future, value))
+    for loop, of_loop in by_loop.items():
+        try:
+            loop.call_soon_threadsafe(resolve_on_loop, of_loop)
+        except RuntimeError:  # the loop has ended
+            for future, _ in of_loop:
+                on_unheard(future)

@@ -5,6 +5,7 @@ import time
 
 from toolwire.core.limits import Limits
 from toolwire.store.database import Connection, Database, Unavailable
+from toolwire.store.leases import IS_IN_USE, Leases
 from toolwire.store.statistics import MINUTES_KEPT
 from toolwire.store.tally import DAY, HOUR, MINUTE
 
@@ -14,8 +15,9 @@ _RECORDS_IN_MEMORY = 10_000
 
 
 class Cleanup:
-    def __init__(self, database: Database, limits: Limits) -> None:
+    def __init__(self, database: Database, leases: Leases, limits: Limits) -> None:
         self._database = database
+        self._leases = leases
         self._limits = limits
         self._due = 0.0
 
@@ -26,10 +28,12 @@ class Cleanup:
     def perform(self) -> None:
         deleted = 0
         # Claims and the log report a store that is down.
+        with contextlib.suppress(Unavailable):
+            self._leases.expire()
         with contextlib.suppress(Unavailable), self._database.transaction(alone=True) as connection:
             now = connection.now()
             sql = """DELETE FROM toolwire_claims WHERE expires_at < ? AND id IN
-                     (SELECT id FROM toolwire_claims WHERE expires_at < ? LIMIT ?)"""
+                     (SELECT id FROM toolwire_claims WHERE expires_at < ? AND holder IS NULL LIMIT ?)"""
             deleted = max(connection.change(sql, now, now, _ROWS_A_TURN), self._old_calls(connection, now))
             oldest = int(now - self._limits.log_seconds)
             for span, before in ((MINUTE, int(now) - MINUTES_KEPT), (HOUR, oldest)):
@@ -37,6 +41,10 @@ class Cleanup:
                     "DELETE FROM toolwire_counts WHERE span = ? AND at < ?", span, before - span
                 )
             connection.change("DELETE FROM toolwire_mistakes WHERE day < ?", oldest - DAY)
+            connection.change("DELETE FROM toolwire_cancellations WHERE expires_at < ?", now)
+            connection.change(
+                f"DELETE FROM toolwire_leases WHERE renewed_at < ? AND NOT {IS_IN_USE}", now - HOUR
+            )
         pause = min(_EVERY_SECONDS, self._limits.claim_seconds, self._limits.log_seconds)
         self._due = time.monotonic() + (pause if deleted < _ROWS_A_TURN else 0)
 

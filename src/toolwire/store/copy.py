@@ -1,10 +1,21 @@
 """Copying a SQLite store to PostgreSQL."""
 
 from toolwire.core.errors import ConfigError
+from toolwire.store.claim_states import UNSETTLED
 from toolwire.store.database import Connection, change_rows
 from toolwire.store.store import Store
 
-_TABLES = ("keys", "claims", "calls", "counts", "mistakes", "versions", "rollouts")
+_TABLES = (
+    "keys",
+    "claims",
+    "calls",
+    "counts",
+    "mistakes",
+    "versions",
+    "rollouts",
+    "cancellations",
+    "result_schemas",
+)
 _ROWS_A_READ = 5000
 
 
@@ -12,9 +23,10 @@ def copy_store(source: Store, target: Store) -> dict[str, int]:
     """All or nothing. Returns the rows of each table. The id goes along, so that resends still find their claims."""
     if source.id == target.id:
         raise ConfigError(f"{target.name} is already this store, or a copy of it.")
+    source.leases.expire_patiently()
     # The source's write lock keeps a service that is still running from adding a claim meanwhile.
     with source.database.transaction() as old, target.database.announcing() as new:
-        if old.query("SELECT 1 FROM toolwire_claims WHERE state = 'running' AND lease_until > ?", old.now()):
+        if old.query(f"SELECT 1 FROM toolwire_claims WHERE {UNSETTLED} AND holder IS NOT NULL"):
             raise ConfigError(f"Writes are running on {source.name}. Stop its services, then copy.")
         if any(new.query(f"SELECT 1 FROM toolwire_{table} LIMIT 1") for table in ("keys", "claims", "calls")):
             raise ConfigError(f"{target.name} is in use already. Copy into an empty database.")

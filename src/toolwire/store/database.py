@@ -39,12 +39,19 @@ def change_rows(connection: Connection, sql: str, rows: Sequence[Row]) -> int:
 
     Not `executemany`, which gives up the GIL for each row and then waits for a busy event loop to return it.
     """
-    changed = 0
+    return sum(connection.change(*statement) for statement in _statements(sql, rows))
+
+
+def query_rows(connection: Connection, sql: str, rows: Sequence[Row]) -> list[Row]:
+    """As `change_rows`, for a query."""
+    return [found for statement in _statements(sql, rows) for found in connection.query(*statement)]
+
+
+def _statements(sql: str, rows: Sequence[Row]) -> Iterator[Row]:
     for start in range(0, len(rows), _ROWS_A_STATEMENT):
         chunk = rows[start : start + _ROWS_A_STATEMENT]
         marks = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
-        changed += connection.change(sql.format(rows=marks), *itertools.chain.from_iterable(chunk))
-    return changed
+        yield (sql.format(rows=marks), *itertools.chain.from_iterable(chunk))
 
 
 class Database(ABC):
@@ -74,6 +81,10 @@ class Database(ABC):
     def _describe(self, error: Exception) -> str:
         return str(error)
 
+    def _may_be_broken(self, error: Exception) -> bool:
+        """Whether connections are opened anew after this error."""
+        return True
+
     @contextmanager
     def connection(self) -> Iterator[Connection]:
         """Raises `Unavailable` for any error of the database."""
@@ -82,7 +93,7 @@ class Database(ABC):
             connection = connection or self._connect()
             yield connection
         except self.errors as error:
-            if connection is not None and not self.is_private:
+            if connection is not None and self._may_be_broken(error):
                 connection.close()
                 connection = None
                 self.close()  # after a restart of the server, the idle ones are dead too

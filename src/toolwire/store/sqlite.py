@@ -4,13 +4,16 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from toolwire.core.errors import ConfigError
 from toolwire.store.database import Database, Row
 
+DEFAULT_STORE = Path(".toolwire", "toolwire.db")
+
 _LOCK_SECONDS = 2.0
+_WAL_BYTES = 4 * 1024 * 1024
 
 
 class Sqlite(Database):
@@ -33,17 +36,31 @@ class Sqlite(Database):
         if self._path is not None and not self._path.exists():
             self._path.parent.mkdir(parents=True, exist_ok=True)
             os.close(os.open(self._path, os.O_CREAT, 0o600))  # it will hold callers' arguments and results
-        return _Connection(self._path or ":memory:")
+        if self._path is not None and self._path.parent.name == DEFAULT_STORE.parent.name:
+            with suppress(OSError), self._path.with_name(".gitignore").open("x") as ignored:
+                ignored.write("*\n")
+        return _Connection(self._path)
+
+    def _may_be_broken(self, error: Exception) -> bool:
+        """On a full disk an open connection can still read, where a new one could not make its shared-memory file."""
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        return not self.is_private and code not in (
+            sqlite3.SQLITE_BUSY,
+            sqlite3.SQLITE_FULL,
+            sqlite3.SQLITE_IOERR,
+        )
 
 
 class _Connection:
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
         self._raw = sqlite3.connect(
-            path, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False
+            path or ":memory:", timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False
         )
         self._raw.execute("PRAGMA synchronous = FULL")
         self._raw.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
-        self._raw.execute("PRAGMA journal_size_limit = 67108864")
+        self._raw.execute("PRAGMA wal_autocheckpoint = 0")  # see _checkpoint
+        self._raw.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
         deadline = time.monotonic() + _LOCK_SECONDS
         while True:
             try:
@@ -68,6 +85,20 @@ class _Connection:
         self._raw.execute("BEGIN IMMEDIATE")
         with self._raw:
             yield
+        if self._path is not None:
+            with suppress(sqlite3.Error, OSError):  # the commit stands, and the next one tries again
+                if Path(f"{self._path}-wal").stat().st_size > _WAL_BYTES:
+                    self._checkpoint(self._path)
+
+    def _checkpoint(self, path: Path) -> None:
+        """Copy the write-ahead log into the database while no other connection can write.
+
+        SQLite's own checkpoints run beside writers, and before 3.51.3 that race can lose a commit
+        (sqlite.org/wal.html, "The WAL-Reset Bug"). A lost claim would be a doubled write.
+        """
+        self._raw.execute("BEGIN IMMEDIATE")
+        with self._raw, closing(_Connection(path)) as checkpointer:
+            checkpointer.query("PRAGMA wal_checkpoint(PASSIVE)")
 
     def notify(self) -> None:
         pass

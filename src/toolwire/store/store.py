@@ -14,6 +14,7 @@ from toolwire.store.claims import Claims
 from toolwire.store.cleanup import Cleanup
 from toolwire.store.database import Database, Unavailable
 from toolwire.store.keys import Keys
+from toolwire.store.leases import Leases
 from toolwire.store.migrations import migrate
 from toolwire.store.rollouts import Rollouts
 from toolwire.store.settings import Settings
@@ -31,7 +32,7 @@ class Store:
 
     def __init__(self, location: Location = MEMORY, limits: Limits | None = None) -> None:
         limits = limits or Limits()
-        self.database = database = _database_at(os.fspath(location))
+        self.database = database = database_at(location)
         self.name = database.name
         self.settings = Settings(database)
         try:
@@ -40,15 +41,21 @@ class Store:
         except Unavailable as error:
             raise ConfigError(f"The store {self.name} cannot be opened: {error}") from None
         self._writer = Writer()
-        self._cleanup = Cleanup(database, limits)
+        self.leases = Leases(database, limits.lease_seconds)
+        self._cleanup = Cleanup(database, self.leases, limits)
         self.keys = Keys(database)
         self.rollouts = Rollouts(database)
         self.statistics = Statistics(database)
         database.after_announcing = self._load_own_change
-        self.unknowns = Unknowns(database)
-        self.claims = Claims(database, self._writer, limits)
+        self.unknowns = Unknowns(database, self.leases)
+        self.claims = Claims(database, self._writer, self.leases, limits, lambda: self.settings.is_reachable)
         self.calls = CallLog(database, self._writer)
         self._writer.duties = (self.claims, self.calls, self._cleanup)
+
+    @property
+    def is_up(self) -> bool:
+        """Whether the latest tries at reading and at writing succeeded."""
+        return self.settings.is_reachable and not self.claims.is_failing and not self.calls.is_failing
 
     def serve(self, catalog: Catalog[Any]) -> None:
         """Keep `catalog` in step with what operators change, and clean up also while no call comes."""
@@ -61,7 +68,7 @@ class Store:
                 with contextlib.suppress(Unavailable):  # tried again at the next look
                     self.rollouts.declare(catalog.tools())
                     declared = revision
-            if self._cleanup.is_pending and not self.database.is_private:
+            if (self._cleanup.is_pending or self.claims.is_failing) and not self.database.is_private:
                 self._writer.wake()
 
         self.settings.after_look = after_look
@@ -71,6 +78,7 @@ class Store:
 
     def close(self) -> None:
         self.settings.stop()
+        self.claims.close()
         self.calls.close()
         self.database.close()
 
@@ -79,7 +87,9 @@ class Store:
             self.settings.load()
 
 
-def _database_at(location: str) -> Database:
+def database_at(location: Location) -> Database:
+    """It connects at its first use."""
+    location = os.fspath(location)
     if location.startswith(("postgresql://", "postgres://")):
         require("psycopg", "postgres", "A PostgreSQL store")
         from toolwire.store.postgres import Postgres

@@ -1,13 +1,15 @@
 """Writes whose outcome nobody knows, and an operator's word on them."""
 
+import contextlib
+
 import msgspec
 
 from toolwire.core.errors import ConfigError
 from toolwire.core.result import Result
-from toolwire.core.values import Json, to_text
-from toolwire.store.database import Database
-
-_UNKNOWN = "state <> 'done' AND lease_until < ?"
+from toolwire.core.values import Json, JsonObject, decode, to_text
+from toolwire.store.claim_states import UNSETTLED, Move
+from toolwire.store.database import Database, Unavailable
+from toolwire.store.leases import Leases
 
 
 class Unknown(msgspec.Struct):
@@ -15,35 +17,44 @@ class Unknown(msgspec.Struct):
     at: float
     caller: str
     idempotency_key: str
+    """Empty if the call had none."""
     tool: str
     request_id: str
+    arguments: Json
+    """With secrets hidden. `None` where the call log leaves arguments out."""
 
 
 class Unknowns:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, leases: Leases) -> None:
         self._database = database
+        self._leases = leases
 
     def all(self, limit: int = 1000) -> list[Unknown]:
-        """The newest first."""
-        with self._database.connection() as connection:
-            sql = f"""SELECT attempt, created_at, caller, idempotency_key, tool, request_id FROM toolwire_claims
-                      WHERE {_UNKNOWN} ORDER BY created_at DESC LIMIT ?"""
-            return [Unknown(*row) for row in connection.query(sql, connection.now(), limit)]
+        """The newest first. It blocks for a moment if a process may have died unnoticed."""
+        with contextlib.suppress(Unavailable):  # a store that cannot be written can still be listed
+            self._leases.expire_patiently()
+        sql = f"""SELECT attempt, created_at, caller, idempotency_key, tool, request_id, arguments
+                  FROM toolwire_claims WHERE {UNSETTLED} AND {Move.SETTLE_AS_RUN.guard}
+                  ORDER BY created_at DESC LIMIT ?"""
+        rows = self._database.query(sql, limit)
+        return [Unknown(*row[:-1], decode(row[-1] or "null")) for row in rows]  # type: ignore[call-arg]
 
-    def settle(self, id: str, *, ran: bool, data: Json = None) -> None:
-        """A resend then gets `data` as a replayed success or, if the write did not run, runs it."""
-        if not isinstance(data, dict | list | None):
-            raise ConfigError("The data of a result is a JSON object or array.")
+    def result_schema(self, id: str) -> tuple[str, JsonObject | None]:
+        """The tool of an unknown write, and the schema of its result if the store has one."""
+        sql = f"""SELECT tool, result_schema FROM toolwire_claims JOIN toolwire_result_schemas USING (tool)
+                  WHERE {UNSETTLED} AND attempt = ?"""
+        return next(((tool, decode(schema)) for tool, schema in self._database.query(sql, id)), ("", None))
+
+    def settle(self, id: str, result: Result | None) -> None:
+        """A resend then gets `result` as a replay or, if there is none because the write did not run, runs it."""
+        where = f"{UNSETTLED} AND attempt = ?"
         with self._database.transaction() as connection:
-            now = connection.now()
-            if ran:
-                sql = (
-                    f"UPDATE toolwire_claims SET state = 'done', outcome = ? WHERE attempt = ? AND {_UNKNOWN}"
-                )
-                found = connection.change(sql, to_text(Result(data={} if data is None else data)), id, now)
+            if result is None:
+                is_found = connection.change(Move.SETTLE_AS_NOT_RUN.sql(where), id)
             else:
-                found = connection.change(
-                    f"DELETE FROM toolwire_claims WHERE attempt = ? AND {_UNKNOWN}", id, now
+                sql = Move.SETTLE_AS_RUN.sql(
+                    where, "outcome = ?, ended_at = ?, holder = NULL, arguments = ''"
                 )
-        if not found:
+                is_found = connection.change(sql, to_text(result), connection.now(), id)
+        if not is_found:
             raise ConfigError(f"No unknown outcome has the id {id!r}. It may have been settled already.")

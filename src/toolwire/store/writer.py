@@ -26,6 +26,7 @@ class Writer:
     def __init__(self) -> None:
         self.duties: Sequence[Duty] = ()
         self._running = False
+        self._next_wait = _TURN_SECONDS
         self._lock = threading.Lock()
         self._woken = threading.Event()
 
@@ -42,10 +43,15 @@ class Writer:
         if not self._woken.is_set():
             self._woken.set()
 
+    def turn_again_within(self, seconds: float) -> None:
+        """For a duty that expects work which will not wake the writer."""
+        self._next_wait = seconds
+
     def _run(self) -> None:
         last_work = time.monotonic()
         while True:
-            self._woken.wait(_TURN_SECONDS)
+            self._woken.wait(self._next_wait)
+            self._next_wait = _TURN_SECONDS
             self._woken.clear()
             for duty in self.duties:
                 if duty.is_pending:

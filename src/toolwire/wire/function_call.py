@@ -101,10 +101,11 @@ def read_request(body: bytes, nesting: int) -> Request:
     arguments = {} if message.call_params is None else message.call_params
     check_nesting([arguments, message.context], body, nesting)
     key = message.idempotency_key or None
+    call = Call(message.tool_id, arguments, message.version or None, None, key, message.request_id)
     if key is None and message.trace_id and message.request_id:
         # Callers reuse request ids, so only a repeat of the whole call is taken for the same call.
-        key = digest((message.trace_id, message.request_id, message.tool_id, arguments))
-    call = Call(message.tool_id, arguments, message.version or None, None, key, message.request_id)
+        call.idempotency_key = digest((message.trace_id, message.request_id, message.tool_id, arguments))
+        call.key_origin = "request_id"
     sent_at = read_timestamp(message.call_timestamp)
     return Request([call], message.trace_id or "", message.trace_id, message.context or {}, sent_at=sent_at)
 

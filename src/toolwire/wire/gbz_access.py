@@ -106,7 +106,13 @@ def write_invoke(request: Request) -> JsonObject:
     }
     ours = {"traceId": request.trace_id, "context": request.context, "parallel": request.parallel}
     ours["storeId"] = request.store_id
+    # It bears only on finding a call whose key is generated too.
+    ours["generatedSession"] = request.is_session_generated and any(map(_has_generated_key, request.calls))
     return message | {name: value for name, value in ours.items() if value}
+
+
+def _has_generated_key(call: Call) -> bool:
+    return call.key_origin == "generated"
 
 
 def _invoke_item(call: Call) -> JsonObject:
@@ -116,6 +122,7 @@ def _invoke_item(call: Call) -> JsonObject:
         "toolInputParam": call.arguments,
         "requestId": call.request_id,
         "idempotencyKey": call.idempotency_key,
+        "generatedKey": _has_generated_key(call) or None,
         "timeout": call.timeout,
         "inputFrom": call.input_from,
     }

@@ -26,6 +26,7 @@ class _Item(msgspec.Struct, rename="camel"):
     idempotency_key: Identifier | None = None
     timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
     input_from: dict[str, str] | None = None
+    generated_key: bool | None = None
 
 
 class _Message(msgspec.Struct, rename="camel"):
@@ -40,6 +41,7 @@ class _Message(msgspec.Struct, rename="camel"):
     context: JsonObject | None = None
     parallel: bool | None = None
     store_id: Identifier | None = None
+    generated_session: bool | None = None
     operation: Any = None
     payload: msgspec.Raw = msgspec.Raw(b"{}")
 
@@ -109,6 +111,7 @@ def _invoke_request(message: _Message, body: bytes, nesting: int, *, enveloped: 
             item.idempotency_key or None,
             item.request_id,
             item.input_from,
+            "generated" if item.generated_key else "stated",
         )
         for item in message.tool_invoke_list or ()
     ]
@@ -121,6 +124,7 @@ def _invoke_request(message: _Message, body: bytes, nesting: int, *, enveloped: 
         bool(message.parallel),
         read_timestamp(message.timestamp),
         message.store_id or None,
+        is_session_generated=bool(message.generated_session),
     )
     return InvokeRequest(request, message.session_id, enveloped)
 

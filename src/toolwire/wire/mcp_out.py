@@ -57,7 +57,8 @@ def read_call(tool: str, arguments: Json, params: JsonObject, transport_session:
     meta = _read_meta(params)
     call = Call(tool, {} if arguments is None else arguments, idempotency_key=meta.idempotency_key)
     trace_parent = read_parent(meta.traceparent, meta.tracestate)
-    return Request([call], _session_id(meta, transport_session), trace_parent=trace_parent)
+    session_id, is_generated = _session_id(meta, transport_session), meta.session_id in (None, "")
+    return Request([call], session_id, trace_parent=trace_parent, is_session_generated=is_generated)
 
 
 def _session_id(meta: _Meta, transport_session: str) -> str:

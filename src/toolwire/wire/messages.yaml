@@ -107,6 +107,7 @@ InvokeRequest:
     context: &context {$ref: "#/components/schemas/Context"}
     parallel: {description: Run every item at once., type: [boolean, "null"]}
     storeId: {<<: *optional-identifier, description: "On a resend, the store that got the first attempt."}
+    generatedSession: {description: "The client made up sessionId, so a resend may come under another.", type: [boolean, "null"]}
 InvokeItem:
   type: object
   required: [toolId]
@@ -116,6 +117,7 @@ InvokeItem:
     toolInputParam: &arguments {$ref: "#/components/schemas/Arguments"}
     requestId: *optional-identifier
     idempotencyKey: &key {<<: *optional-identifier, description: A write runs at most once for each caller and key.}
+    generatedKey: {description: "The client made up the key, so an identical call may adopt this one.", type: [boolean, "null"]}
     timeout: {description: Seconds. It can only shorten the tool's own., type: [number, "null"], exclusiveMinimum: 0}
     inputFrom:
       description: Arguments from earlier items' output, as JSON Pointers whose first step is the item's index.

@@ -6,8 +6,9 @@ import msgspec
 
 from toolwire.core.caller import Caller
 from toolwire.core.errors import ConfigError
-from toolwire.core.values import Json, check_depth, decode, storable
+from toolwire.core.values import Json, decode
 from toolwire.server.console.visit import Page, Redirect, Visit
+from toolwire.service import settling
 from toolwire.service.service import Service
 
 logger = logging.getLogger("toolwire")
@@ -23,13 +24,8 @@ class Verdict(msgspec.Struct, forbid_unknown_fields=True):
 
 def settle(service: Service, verdict: Verdict, operator: Caller) -> None:
     """Raises `ConfigError`."""
-    if verdict.data is not None and not verdict.ran:
-        raise ConfigError("A write that did not run has no data.")
-    try:
-        check_depth((verdict.data,), service.limits.nesting)
-    except ValueError as error:
-        raise ConfigError(f"The data cannot be replayed: its {error}.") from None
-    service.keeper.store().unknowns.settle(storable(verdict.id), ran=verdict.ran, data=verdict.data)
+    store, nesting = service.keeper.store(), service.limits.nesting
+    settling.settle(store, verdict.id, ran=verdict.ran, data=verdict.data, nesting=nesting)
     logger.info("%r settled %r as %s.", operator.name, verdict.id, "run" if verdict.ran else "not run")
 
 

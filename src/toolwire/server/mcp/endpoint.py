@@ -13,7 +13,7 @@ from toolwire.server.mcp.events import Events
 from toolwire.server.mcp.methods import Methods
 from toolwire.server.mcp.peer import Peer
 from toolwire.server.mcp.sessions import Sessions, open_session, opened_with
-from toolwire.server.mcp.turn import LIST_CHANGED, Turn
+from toolwire.server.mcp.turn import LIST_CHANGED, Turn, request_name
 from toolwire.service.service import Service
 from toolwire.wire import mcp_out
 from toolwire.wire.message import check_nesting
@@ -24,6 +24,7 @@ _SESSION = b"mcp-session-id"
 class Endpoint:
     def __init__(self, service: Service) -> None:
         self._limits = service.limits
+        self._pipeline = service.pipeline
         self._methods = Methods(service)
         self._sessions = Sessions()
 
@@ -56,22 +57,31 @@ class Endpoint:
             self._join_session(peer)
         if message.method is None or message.id is msgspec.UNSET:
             if message.method == "notifications/cancelled" and peer.session_id:
-                self._sessions.cancel(peer.session_id, params.get("requestId"))
+                self._cancel(peer.session_id, params.get("requestId"))
             await send({"type": "http.response.start", "status": 202, "headers": [(b"content-length", b"0")]})
             return await send({"type": "http.response.body", "body": b""})
         if message.method == "subscriptions/listen":
             _require_events(peer)
         turn = Turn(peer, message.id, message.method, params, events.write if _takes_events(peer) else None)
         if version is None or turn.states_version:
-            answer = await while_connected(receive, self._answer_stateless(turn))
-            status = ERROR_CODE_HTTP_STATUS.get(answer["error"]["code"], 200) if "error" in answer else 200
-            return await self._finish(answer, status, send, events)
+            with turn.delivery:
+                answer = await while_connected(receive, self._answer_stateless(turn), turn.delivery)
+                status = (
+                    ERROR_CODE_HTTP_STATUS.get(answer["error"]["code"], 200) if "error" in answer else 200
+                )
+                return await self._finish(answer, status, send, events)
         if turn.method == "initialize":
             return await self._initialize(turn, version, send)
-        with self._sessions.cancellable(peer.session_id, turn.request_id):
-            answer = await while_connected(receive, self._methods.answer(turn, version))
+        with self._sessions.cancellable(peer.session_id, turn.request_id), turn.delivery:
+            answer = await while_connected(receive, self._methods.answer(turn, version), turn.delivery)
             return await self._finish(answer, 200, send, events)
         return await events.end()  # a cancelled request has no answer
+
+    def _cancel(self, session_id: str, request_id: object) -> None:
+        if not self._sessions.cancel(
+            session_id, request_id
+        ):  # another replica may have it, or may yet get it
+            self._pipeline.cancel(request_name(session_id, request_id))
 
     async def _answer_stateless(self, turn: Turn) -> JsonObject:
         pairs = [(name.decode("latin-1"), one.decode("latin-1")) for name, one in turn.peer.scope["headers"]]

@@ -75,6 +75,8 @@ class Methods:
             result = await self._invoke(self.tools.own_name(params.name), _turn_of(ctx))
         except Failure as refusal:  # as a result, so that the model reads when to try again
             result = refusal.result()
+        if result.replayed:
+            result = self.tools.as_listed(result)
         written = mcp_out.write_result(result)
         if result.content:
             written["content"] = [_sendable(one, result, ctx.protocol_version) for one in written["content"]]
@@ -84,6 +86,7 @@ class Methods:
         request = mcp_out.read_call(tool, turn.arguments, turn.params, turn.peer.session_id)
         if request.trace_parent is None and b"traceparent" in turn.peer.headers:
             request.trace_parent = read_trace_headers(turn.peer.scope)
+        request.delivery = turn.delivery
         invoke = self._service.pipeline.invoke
         if turn.progress_token is None:
             [result] = await invoke(request, turn.peer.caller)

@@ -11,6 +11,7 @@ from toolwire.server.stdio import Streams
 
 class Pipes:
     def __init__(self, streams: Streams, line_bytes: int) -> None:
+        self.is_output_closed = False
         self._streams = streams
         self._line_bytes = line_bytes
         self._ended = False
@@ -36,9 +37,11 @@ class Pipes:
         self._writer.shutdown(wait=False)
 
     def _write(self, line: bytes) -> None:
-        with contextlib.suppress(OSError):  # the client has gone, and its input ends too
+        try:
             self._streams.output.write(line)
             self._streams.output.flush()
+        except OSError:  # the client has gone, and its input ends too
+            self.is_output_closed = True
 
     def _read_all(self) -> None:
         with contextlib.suppress(RuntimeError, concurrent.futures.CancelledError):  # the loop has ended

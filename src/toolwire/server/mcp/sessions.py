@@ -60,10 +60,14 @@ class Sessions:
                 if not running:
                     del self._running[session_id]
 
-    def cancel(self, session_id: str, request_id: object) -> None:
-        for scope, its_id in self._running.get(session_id, {}).items():
-            if its_id == request_id:
-                scope.cancel()
+    def cancel(self, session_id: str, request_id: object) -> bool:
+        """Returns whether this process is serving that request."""
+        scopes = [
+            scope for scope, its_id in self._running.get(session_id, {}).items() if its_id == request_id
+        ]
+        for scope in scopes:
+            scope.cancel()
+        return bool(scopes)
 
     def end(self, session_id: str) -> None:
         self._ended[session_id] = None

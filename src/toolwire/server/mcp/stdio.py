@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import msgspec
 from mcp_types import DEFAULT_NEGOTIATED_VERSION
@@ -12,6 +12,7 @@ from mcp_types import DEFAULT_NEGOTIATED_VERSION
 from toolwire.core.call import new_id
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.server.gate import Gate
+from toolwire.server.http import Disconnected
 from toolwire.server.mcp.methods import Methods, error_answer
 from toolwire.server.mcp.peer import Peer
 from toolwire.server.mcp.pipes import Pipes
@@ -124,10 +125,13 @@ class _Conversation:
                 self._tasks.create_task(self._announce(turn.peer))
 
     async def _answer(self, turn: Turn) -> None:
-        if turn.states_version:
-            await self._pipes.write(await self._methods.answer_stateless(turn))
-        else:
-            await self._pipes.write(await self._methods.answer(turn, self._version))
+        with suppress(Disconnected), turn.delivery:
+            if turn.states_version:
+                await self._pipes.write(await self._methods.answer_stateless(turn))
+            else:
+                await self._pipes.write(await self._methods.answer(turn, self._version))
+            if self._pipes.is_output_closed:
+                raise Disconnected
 
     async def _announce(self, peer: Peer) -> None:
         with peer.changes() as changes:

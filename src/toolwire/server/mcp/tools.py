@@ -1,5 +1,9 @@
 """The catalog as MCP clients see it."""
 
+import msgspec
+
+from toolwire.core.errors import Failure, failure
+from toolwire.core.result import Result
 from toolwire.server.lists import Lists
 from toolwire.service.service import Service
 from toolwire.wire.mcp_out import write_tool
@@ -13,6 +17,19 @@ class Tools(Lists):
         )
         self._named_at = -1
         self._own_names: dict[str, str] = {}
+
+    def as_listed(self, replay: Result) -> Result:
+        """A replay may not fit today's output schema, as when an operator settled it, and clients raise on that."""
+        family = self._service.catalog.find(replay.tool_id)
+        tool = family and family.versions.get(replay.version, family.stable)
+        try:
+            if tool and tool.strict_output and replay.success:
+                tool.checker.check_output(replay.data)
+        except Failure:
+            said = replay.success_message or "Its result no longer fits the tool's output schema."
+            fault = failure("invalid_output", f"This call succeeded earlier. Do not repeat it. {said}")
+            return msgspec.structs.replace(replay, code=fault.code, error=fault.detail, data={}, content=[])
+        return replay
 
     def own_name(self, name: str) -> str:
         """What the catalog calls the tool that a client called `name`."""

@@ -12,12 +12,18 @@ from mcp.shared.message import ServerMessageMetadata
 from mcp.shared.transport_context import TransportContext
 from mcp_types import PROTOCOL_VERSION_META_KEY
 
+from toolwire.core.delivery import Delivery
 from toolwire.core.values import JsonObject
 from toolwire.server.mcp.peer import Peer
 
 Write: TypeAlias = Callable[[JsonObject], Awaitable[None]]
 
 LIST_CHANGED = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
+
+
+def request_name(session_id: str, request_id: object) -> str:
+    """The same on every replica. A session id belongs to one caller, so nobody can name another's request."""
+    return f"{session_id} {request_id!r}"
 
 
 class Turn:
@@ -36,6 +42,7 @@ class Turn:
         # Kept from the SDK, which would refuse a model's raw text before the pipeline could repair it.
         self.arguments = self.params.pop("arguments", None) if method == "tools/call" else None
         self.progress_token = None if write is None else progress_token_from_params(params)
+        self.delivery = Delivery(request_name(peer.session_id, request_id) if peer.session_id else "")
         self._write = write
 
     @property

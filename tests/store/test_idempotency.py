@@ -8,6 +8,7 @@ from aiohttp import web
 
 from tests.support import eventually, free_port, http, invoke, item, key_for, logged, mock, serving
 from toolwire import Access, ConfigError, Limits, Service, ToolError
+from toolwire.service.settling import settle
 
 
 def bank(store=None, **limits):
@@ -87,7 +88,7 @@ async def test_a_late_result_is_kept_for_the_resend(store):
         await asyncio.sleep(0.7)  # past the first lease, which must have been renewed
         assert reason(await pay(url)) == "in_progress"
         service.gate.set()
-        await eventually(lambda: not service.pipeline.flights)
+        await eventually(lambda: not service.pipeline.invocations)
         assert (await pay(url))["replayed"]
     assert service.paid == [1]
 
@@ -102,8 +103,8 @@ async def test_an_operator_settles_an_unknown_outcome(store, ran, paid):
         refused = await pay(url)
         assert (reason(refused), refused["errorDetail"]["retryable"]) == ("outcome_unknown", False)
         assert unknown.id in refused["message"]
+        settle(service.keeper.store(), unknown.id, ran=ran)
         service.gate.set()
-        service.keeper.store().unknowns.settle(unknown.id, ran=ran)
         assert (await pay(url))["code"] == 0
     assert service.paid == paid
 

@@ -1,0 +1,278 @@
+"""Running a write at most once, however often it is sent.
+
+Theory of operation
+===================
+
+Every write takes a claim: a row in the store, committed before the tool runs. `store/claim_states.py` has a claim's
+states and moves. A resend finds the first attempt's claim in one of two ways.
+
+*By key.* The row's primary key is the caller and the idempotency key, so of two attempts only one can insert it.
+The other is replayed, told to wait or refused, according to the row's state.
+
+*By identity,* when the caller stated no key: a digest of the caller, tool, context, arguments and stated session.
+Two deliberate calls have the same identity too. What tells a resend from them is that the earlier call was
+*abandoned*: its caller disconnected, cancelled or was answered `deadline`, or its process died. So a claim also
+records which request waits for its answer, and loses its identity when that answer is delivered.
+`adoption.py` is what a call does when it finds an identical one.
+
+=====================================  ==================================================================
+After this step                        a crash leaves
+=====================================  ==================================================================
+1. The call is authorised.             Nothing. A resend runs.
+2. The claim is committed as WAITING,  A claim that is freed when the process's lease lapses. The tool has
+   if an identical call comes first.   not begun, so a resend runs, or adopts that identical call.
+3. The claim is committed as RUNNING,  A claim that becomes UNKNOWN when the lease lapses. Nothing runs it
+   and then the tool is called.        again, unless an operator says that it did not run.
+4. The result is committed, or the     A result that a resend gets as a replay, by key or by identity.
+   claim is freed if nothing ran.
+5. The answer is sent.                 The same. An identical call in the next ten minutes is taken for a
+                                       resend even if it is a new one, which is the safer mistake.
+6. The delivery is committed, within   A claim that only its key can find, or none if it had no key. If the
+   about 10 ms.                        answer was lost on its way, only a resend with the key is safe.
+=====================================  ==================================================================
+
+Each change is conditional on the attempt that makes it, so an attempt that was given up for dead cannot overwrite
+the claim of its successor. Its late result still settles its own claim.
+"""
+
+import contextlib
+from functools import partial
+
+from toolwire.core.call import ordered_id
+from toolwire.core.errors import Failure, Resumable, failure
+from toolwire.core.family import Family
+from toolwire.core.limits import Limits
+from toolwire.core.result import Code, Result
+from toolwire.core.values import Json, canonical, decode, digest, to_text
+from toolwire.service.adoption import Adoption
+from toolwire.service.default_store import Targets
+from toolwire.service.invocation import Invocation, State
+from toolwire.service.replays import outcome_unknown, replay_of
+from toolwire.service.served import Served
+from toolwire.store import claim_rows
+from toolwire.store.claim_rows import Ending, ExistingClaim
+from toolwire.store.claim_states import Claim, ClaimState, Move
+from toolwire.store.claims import CannotAdopt
+from toolwire.store.database import Unavailable
+from toolwire.store.store import Store
+
+# These are the tool's last word, though nobody knows what it had done by then.
+_FINAL = frozenset({"tool_crashed", "invalid_output"})
+# These answers say that the call's outcome is still to come, so they do not count as its delivery.
+_UNANSWERED = frozenset({"deadline", "in_progress", "outcome_unknown"})
+_LEASE_POLL_SECONDS = 0.1
+
+
+def needs_claim(invocation: Invocation, family: Family[Served]) -> bool:
+    call = invocation.call
+    if call.idempotency_key:
+        return call.key_origin == "stated" or family.effect != "read"
+    return family.effect == "write" and not isinstance(invocation.chained, Failure)
+
+
+class ClaimedCall:
+    """One call's claim, from taking it to the delivery of the answer."""
+
+    def __init__(
+        self, invocation: Invocation, family: Family[Served], store: Store, limits: Limits, targets: Targets
+    ) -> None:
+        self._invocation = invocation
+        self._claims = store.claims
+        self._limits = limits
+        self._targets = targets
+        self._claim = _new_claim(invocation, family, store.id, targets.of(family.id))
+        self._adoption: Adoption | None = None
+        invocation.begin_claiming(self, family.stable)
+
+    @property
+    def onward_key(self) -> str:
+        return self._claim.onward_key
+
+    @property
+    def upstream_store(self) -> str:
+        return self._claim.upstream_store
+
+    def abandon(self) -> None:
+        self._claims.stop_waiting(self._claim, is_delivered=False)
+
+    def overrun(self) -> None:
+        if self._invocation.state is State.RUNNING:
+            self._claims.overrun(self._claim)
+
+    async def acquire(self) -> Result | None:
+        """`None` if this call is to run, or the result to replay. Raises `Failure` if it is neither."""
+        claim, request = self._claim, self._invocation.request
+        if request.store_id not in (None, claim.store_id):
+            message = "An earlier attempt may have run, and this service has another store now."
+            raise failure("outcome_unknown", f"{message} Check before repeating it.")
+        try:
+            taking = self._claims.take(claim)
+            if claim.waiter and request.delivery:
+                claims = self._claims
+                request.delivery.listen(lambda delivered: claims.stop_waiting(claim, is_delivered=delivered))
+            while (existing := await taking) is not None:
+                if (replay := await self._meet(existing)) or claim.state is ClaimState.RUNNING:
+                    return replay
+                taking = self._claims.take(claim)
+            if claim.state is ClaimState.WAITING:
+                self._adoption = Adoption(self._invocation, claim, self._claims, self._limits, self._targets)
+                return await self._adoption.wait_for_turn()
+        except Unavailable as error:
+            message = "This attempt was not run: the service cannot write to its store."
+            refusal = failure("store_unavailable", message, retry_after=1.0)
+            is_resend = isinstance(error, CannotAdopt) or self._invocation.state is State.ADOPTING
+            raise refusal.after_doubt() if is_resend else refusal from None
+        return None
+
+    async def _meet(self, existing: ExistingClaim) -> Result | None:
+        """Answer from the claim that holds the key. `None` means that it was resumed, or that the key may be free."""
+        claims = self._claims
+        if existing.state is ClaimState.FREE:
+            return None
+        if existing.state is ClaimState.SUPERSEDED and existing.waiter is None:
+            await claims.write(partial(claim_rows.reuse_key, superseded=existing))
+            return None
+        self._check_same_call(existing)
+        match existing.state:
+            case ClaimState.DONE | ClaimState.SUPERSEDED:
+                self._deliver_with_answer(existing)
+                return replay_of(existing)
+            case ClaimState.UNKNOWN:
+                raise outcome_unknown(existing)
+            case ClaimState.FORWARDED:
+                await self._resume(existing)
+                return None
+        if existing.has_stale_lease:
+            self._invocation.move_to(State.ADOPTING)
+            with contextlib.suppress(Unavailable):
+                await claims.expire_leases()
+                await self._invocation.pause(_LEASE_POLL_SECONDS)
+                return None
+        raise failure(
+            "in_progress", "This call is still running. Send it again for its result.", retry_after=0.2
+        )
+
+    def _check_same_call(self, existing: ExistingClaim) -> None:
+        if existing.fingerprint != self._claim.fingerprint:
+            message = "This idempotency key belongs to another call. Use a new key for a new call."
+            raise failure("key_reused", message)
+        if other := self._targets.other_file(existing.target, self._claim.target):
+            message = (
+                f"This idempotency key was used with {other}, which shares this service's default store."
+            )
+            raise failure("key_reused", f"{message} Use a new key, or give each its own --store.")
+
+    def _deliver_with_answer(self, existing: ExistingClaim) -> None:
+        """A replay by key answers the call for good, so no later call may adopt it."""
+        claims, delivery, waiter = self._claims, self._invocation.request.delivery, existing.waiter
+
+        def on_delivery(is_delivered: bool) -> None:
+            if is_delivered and waiter:
+                claims.stop_waiting_for(existing.id, waiter, is_delivered=True)
+
+        if waiter and delivery:
+            delivery.listen(on_delivery)
+
+    async def _resume(self, forwarded: ExistingClaim) -> None:
+        """Take over a forwarded claim, to ask the upstream service again under the same onward key."""
+        claim, claims = self._claim, self._claims
+        resume = partial(claim_rows.resume, claim=claim, forwarded=forwarded, process=claims.process)
+        # These are set first, because a commit that is reported as failed may have happened, and must be undone.
+        claim.state, claim.upstream_store = ClaimState.RUNNING, forwarded.outcome
+        claim.inherited_key = forwarded.onward_key or claim.plain_onward_key
+        if not await claims.write(resume, holding=claim):
+            await claims.end(Ending(claim, Move.RELEASE))
+            claim.state, claim.upstream_store, claim.inherited_key = ClaimState.FREE, "", ""
+
+    async def settle(self, outcome: Result | Failure) -> Result:
+        """Write the call's outcome to its claim. Returns the result that the caller gets."""
+        claim, claims, invocation = self._claim, self._claims, self._invocation
+        invocation.move_to(State.SETTLING)
+        move = Move.FINISH
+        if isinstance(outcome, Failure):
+            fault = self._with_doubts(outcome)
+            move = self._move_after(fault)
+            # A resend with the key gets further only if this attempt leaves no result, or another attempt has the key.
+            can_learn_more = move is Move.FORWARD or (move is Move.RELEASE and not self._may_have_begun)
+            outcome = fault.judged(invocation.effect, is_keyed=bool(claim.key) and can_learn_more).result()
+        if claim.state is ClaimState.FREE or move is Move.RELEASE:
+            claims.forget(claim)
+        elif (
+            move is not Move.FINISH
+            and outcome.error
+            and (outcome.error.reason in _UNANSWERED or claim.inherited_key)
+        ):
+            self.abandon()
+        if claim.state is not ClaimState.FREE:
+            stored = to_text(invocation.stamp(outcome)) if move is Move.FINISH else claim.upstream_store
+            resumed = self._adoption.adopted if self._adoption and claim.inherited_key else None
+            await claims.end(Ending(claim, move, stored, resumed))
+        if self._adoption is not None:
+            self._adoption.end(is_taken_over=move in (Move.FINISH, Move.FORWARD))
+        return outcome
+
+    @property
+    def _may_have_begun(self) -> bool:
+        return self._claim.state not in (ClaimState.FREE, ClaimState.WAITING)
+
+    def _with_doubts(self, fault: Failure) -> Failure:
+        """A failure, given what is known of a write that was forwarded, now or by an earlier attempt."""
+        if isinstance(fault, Resumable):
+            self._claim.upstream_store = fault.upstream_store
+        return fault.after_doubt() if self._claim.upstream_store else fault
+
+    def _move_after(self, fault: Failure) -> Move:
+        detail = fault.detail
+        if detail.executed == "no" or not self._may_have_begun:
+            return Move.RELEASE
+        if fault.is_transient and self._invocation.effect != "write":
+            return Move.RELEASE
+        if detail.executed == "yes" or fault.code is Code.BUSINESS_ERROR or detail.reason in _FINAL:
+            return Move.FINISH
+        return Move.FORWARD if self._claim.upstream_store else Move.END_IN_DOUBT
+
+
+def waiter_id(request_name: str) -> str:
+    """A request's name as claims hold it. The name may be a client's own text, of any length."""
+    return request_name if len(request_name) == 32 and request_name.isalnum() else digest(request_name)
+
+
+def _new_claim(invocation: Invocation, family: Family[Served], store_id: str, target: str) -> Claim:
+    call, request, chained = invocation.call, invocation.request, invocation.chained
+    key, arguments = call.idempotency_key or "", _parsed(call.arguments)
+    identity = waiter = None
+    if (not key or call.key_origin != "stated") and request.delivery and not isinstance(chained, Failure):
+        session_id = "" if request.is_session_generated else request.session_id
+        scope = (invocation.caller.name, session_id, request.trace_id, request.parent and request.parent.key)
+        identity = digest((*scope, family.id, request.context, chained, arguments))
+        request.delivery.name = request.delivery.name or ordered_id()
+        waiter = waiter_id(request.delivery.name)
+    # Part of the store's format: fingerprints written by one release are compared by the next.
+    fingerprint = key and digest(
+        (family.id, call.version, request.context, call.input_from or None, arguments)
+    )
+    tool = family.versions.get(call.version or "") or family.current(request.session_id)
+    return Claim(
+        store_id=store_id,
+        caller=invocation.caller.name,
+        key=key,
+        fingerprint=fingerprint,
+        identity=identity,
+        waiter=waiter,
+        trace_id=request.trace_id,
+        is_keyed_by_request_id=bool(key) and call.key_origin == "request_id",
+        target=target,
+        tool=family.id,
+        request_id=invocation.request_id,
+        session_id=request.session_id,
+        arguments=invocation.logged_arguments,
+        result_schema=tool.output_schema if tool.strict_output else None,
+    )
+
+
+def _parsed(arguments: Json) -> Json:
+    """A model's raw text counts as the value that it spells, whatever its spacing and key order."""
+    if isinstance(arguments, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            return decode(canonical(decode(arguments)))
+    return arguments

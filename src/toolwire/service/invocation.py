@@ -1,0 +1,232 @@
+"""One call under way: its state, its deadline, and what becomes of the work when nobody waits for it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+from toolwire.core.call import Call, Request, ordered_id
+from toolwire.core.caller import Caller
+from toolwire.core.chain import Chained
+from toolwire.core.context import Context, Held
+from toolwire.core.errors import Failure, failure
+from toolwire.core.family import Family
+from toolwire.core.limits import Limits
+from toolwire.core.result import Correction, Executed, Result
+from toolwire.core.tool import Effect
+from toolwire.core.values import JsonObject
+from toolwire.service.nesting import NestedCalls, NestingHost
+from toolwire.service.served import Served
+from toolwire.service.sweep import SWEEP_SECONDS, Sweep
+
+
+class State(StrEnum):
+    """Where the work is. Whether the caller still waits for it is a separate fact: `Invocation.answer`."""
+
+    ACCEPTED = "accepted"
+    CLAIMING = "claiming"
+    """Waiting for the store, or held behind an identical call. The tool has not begun."""
+    ADOPTING = "adopting"
+    """Waiting for the outcome of an earlier attempt, which may have run."""
+    RUNNING = "running"
+    """The tool has been given the call."""
+    SETTLING = "settling"
+    """The result is known, and is being written to the claim."""
+    FINISHED = "finished"
+
+
+MOVES = {
+    State.ACCEPTED: {State.CLAIMING, State.RUNNING, State.FINISHED},
+    State.CLAIMING: {State.ADOPTING, State.RUNNING, State.SETTLING},
+    State.ADOPTING: {State.ADOPTING, State.CLAIMING, State.RUNNING, State.SETTLING},
+    State.RUNNING: {State.SETTLING, State.FINISHED},
+    State.SETTLING: {State.FINISHED},
+    State.FINISHED: set(),
+}
+
+
+class Host(NestingHost, Protocol):
+    """The pipeline, as its calls see it."""
+
+    limits: Limits
+
+    def record(self, invocation: "Invocation", result: Result) -> None: ...
+
+
+class ClaimHolder(Held, Protocol):
+    """What a call's deadline does to its claim."""
+
+    def abandon(self) -> None: ...
+
+    def overrun(self) -> None: ...
+
+
+class Input(NamedTuple):
+    """What checking made of a call's arguments."""
+
+    arguments: JsonObject
+    corrections: list[Correction]
+    logged: str
+    """For the call log, if they differ from those sent. Encoded before the tool can change them."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Invocation:
+    """The work runs in a task of its own, so the caller is answered on time whatever the tool does.
+
+    A read is cancelled when its caller stops waiting. Anything else that has begun runs to its end.
+    """
+
+    call: Call
+    request: Request
+    caller: Caller
+    _sweep: Sweep
+    _host: Host
+    chained: Chained
+    task: asyncio.Task[None] = field(init=False)
+    answer: asyncio.Future[Result] = field(init=False)
+    """Cancelled when the caller leaves, and set early when the deadline passes."""
+    request_id: str = field(init=False)
+    started: float = field(default_factory=time.monotonic)
+    state: State = State.ACCEPTED
+    is_late: bool = False
+    """Whether the deadline has passed, and has been recorded as the call's outcome."""
+    # Each of these is set once, by the stage of the pipeline that finds it.
+    family: Family[Served] | None = None
+    logged_arguments: str = ""
+    claim: ClaimHolder | None = None
+    tool: Served | None = None
+    input: Input | None = None
+    context: Context | None = None
+    nested: NestedCalls | None = None
+    end_span: Callable[["Invocation", Result], None] | None = None
+    _timer: asyncio.TimerHandle | None = None
+
+    def __post_init__(self) -> None:
+        self.answer = self._sweep.loop.create_future()
+        self.request_id = self.call.request_id or ordered_id()
+
+    def move_to(self, state: State) -> None:
+        if state not in MOVES[self.state]:
+            raise RuntimeError(f"A call cannot go from {self.state} to {state}.")
+        self.state = state
+
+    @property
+    def effect(self) -> Effect:
+        """How carefully the call is treated. A key that the caller states makes any tool count as a write."""
+        if self.family is None or (self.call.idempotency_key and self.call.key_origin == "stated"):
+            return "write"
+        return self.family.effect if self.claim or not self.tool else self.tool.effect
+
+    def begin_claiming(self, claim: ClaimHolder, tool: Served) -> None:
+        """`tool` gives the deadline until a version is chosen."""
+        self.move_to(State.CLAIMING)
+        self.claim = claim
+        self._watch_soon(tool)
+
+    async def pause(self, seconds: float) -> None:
+        """Wait before the tool has begun. Raises `Failure` as soon as the caller has stopped waiting."""
+        await asyncio.wait([self.answer], timeout=seconds)
+        if self.answer.done():
+            executed: Executed = "unknown" if self.state is State.ADOPTING else "no"
+            raise failure("deadline", "The caller stopped waiting.", executed=executed)
+
+    def begin_running(self, tool: Served) -> Context:
+        deadline = self._deadline(tool)
+        if self.answer.done() or time.monotonic() >= deadline:
+            raise failure("deadline", "The deadline passed before the tool began.", executed="no")
+        self.move_to(State.RUNNING)
+        self.context = Context(self, deadline)
+        self._watch_soon(tool)
+        return self.context
+
+    async def nest(self, call: Call) -> Result:
+        if self.nested is None:
+            assert self.family is not None
+            self.nested = NestedCalls(self._host, self, self.family.effect)
+        return await self.nested.run(call)
+
+    def stamp(self, result: Result) -> Result:
+        """A replayed result keeps the version that ran, and the repairs made then."""
+        result.tool_id = self.family.id if self.family else self.call.tool
+        result.request_id = self.request_id
+        # Rounded up, because 0 means unmeasured.
+        result.cost_time = int((time.monotonic() - self.started) * 1e6 + 1) / 1000
+        if self.tool or not result.replayed:
+            result.version = self.tool.version if self.tool else self.call.version or ""
+            result.corrections = self.input.corrections if self.input else []
+        return result
+
+    def finish(self, result: Result) -> None:
+        """Record the result and, unless the caller has gone or been answered, hand it over."""
+        self.move_to(State.FINISHED)
+        self._sweep.unwatched.pop(self, None)
+        self.context = self.claim = None  # they refer back to this, and a cycle would wait for the collector
+        if self._timer is not None:
+            self._timer.cancel()
+        self.stamp(result)
+        if not self.answer.done():
+            self.answer.set_result(result)
+        if not self.is_late or result.error is None or result.error.reason != "deadline":
+            self._host.record(self, result)
+
+    def _deadline(self, tool: Served) -> float:
+        return self.started + (
+            tool.timeout if self.call.timeout is None else min(tool.timeout, self.call.timeout)
+        )
+
+    def _watch_soon(self, tool: Served) -> None:
+        if self._timer is None and self._deadline(tool) - self.started > 4 * SWEEP_SECONDS:
+            self._sweep.add(self, self._watch)
+        else:
+            self._watch()
+
+    def _watch(self) -> None:
+        if self.state is State.FINISHED or self.family is None or self.is_late:
+            return
+        if self._timer is None:
+            self.answer.add_done_callback(lambda answer: answer.cancelled() and self._stop_if_safe())
+        else:
+            self._timer.cancel()  # it was set for the wait for a claim, before the version was known
+        tool = self.tool or self.family.stable
+        self._timer = self.answer.get_loop().call_later(
+            self._deadline(tool) - time.monotonic(), self._expire, tool
+        )
+
+    def _expire(self, tool: Served) -> None:
+        result = self.stamp(self._deadline_failure(tool, is_unrun=self._stop_if_safe()).result())
+        if self.claim is not None:
+            self.claim.abandon()
+            if self.state is State.RUNNING:
+                grace = self._host.limits.write_grace
+                self._timer = self.answer.get_loop().call_later(grace, self.claim.overrun)
+        if not self.answer.done():
+            self.answer.set_result(result)
+        self._host.record(self, result)
+        self.is_late = True
+
+    def _deadline_failure(self, tool: Served, *, is_unrun: bool) -> Failure:
+        message = f"{tool.name} did not finish within {self._deadline(tool) - self.started:.3g} s."
+        if is_unrun:
+            busy = (
+                "all its threads were busy"
+                if self.context
+                else "it waited for the store or an identical call"
+            )
+            message += f" It never began: {busy}."
+        elif self.effect != "read":
+            message += " It may still take effect."
+        late = failure("deadline", message, executed="no" if is_unrun else "unknown")
+        return late.judged(self.effect, is_keyed=bool(self.claim and self.call.idempotency_key))
+
+    def _stop_if_safe(self) -> bool:
+        """Cancel the work if that tears nothing. Returns whether the call provably has not run and never will."""
+        if self.state is not State.RUNNING:
+            return self.state in (State.ACCEPTED, State.CLAIMING)  # `begin_running` will refuse it
+        job = self.context._thread_job if self.context else None
+        is_unrun = job is not None and job.cancel()
+        if is_unrun or self.effect == "read":
+            self.task.cancel()
+        return is_unrun

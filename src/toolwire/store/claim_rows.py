@@ -1,0 +1,222 @@
+"""The statements on `toolwire_claims`. `Claims` decides when they run, and which share a commit."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from toolwire.core.limits import Limits
+from toolwire.core.values import storable, to_text
+from toolwire.store.claim_states import Claim, ClaimState, Move
+from toolwire.store.database import Connection, Row, change_rows, query_rows
+
+_CANCELLATION_SECONDS = 3600.0
+
+_INSERT = """
+    INSERT INTO toolwire_claims (
+        id, attempt, caller, idempotency_key, fingerprint, tool, request_id, session_id, arguments, target, trace,
+        identity, waiter, waiter_process, holder, state, created_at, ended_at, expires_at
+    ) VALUES {rows} ON CONFLICT DO NOTHING
+"""
+_GIVEN = "FROM (VALUES {rows}) AS given"
+_OF_ATTEMPT = "id = column1 AND attempt = column2"
+_ENDED = "holder = NULL, outcome = column3, onward_key = column4, ended_at = column5, expires_at = column6"
+_END = {
+    Move.FINISH: Move.FINISH.sql(_OF_ATTEMPT, f"{_ENDED}, arguments = ''", _GIVEN),
+    Move.FORWARD: Move.FORWARD.sql(_OF_ATTEMPT, _ENDED, _GIVEN),
+    Move.END_IN_DOUBT: Move.END_IN_DOUBT.sql(_OF_ATTEMPT, _ENDED, _GIVEN),
+}
+_SUPERSEDE = Move.SUPERSEDE.sql("trace = column1 AND ended_at < column2", "trace = NULL", _GIVEN)
+_IS_CANCELLED = "EXISTS (SELECT 1 FROM toolwire_cancellations WHERE request = waiter)"
+_DELIVERED = f"(id, waiter) IN (SELECT column1, column2 {_GIVEN}) AND NOT {_IS_CANCELLED}"
+_SELECT = f"""
+    SELECT id, attempt, state, fingerprint, outcome, onward_key, target, waiter,
+           waiter_lease.process IS NULL OR {_IS_CANCELLED}, waiter_lease.renewed_at,
+           coalesce(abs(? - holder_lease.renewed_at) > holder_lease.seconds, FALSE)
+    FROM toolwire_claims
+    LEFT JOIN toolwire_leases AS holder_lease ON holder_lease.process = holder
+    LEFT JOIN toolwire_leases AS waiter_lease ON waiter_lease.process = waiter_process
+"""
+
+
+class ExistingClaim(NamedTuple):
+    """Another attempt's claim, as it was read."""
+
+    id: str
+    attempt: str
+    state: ClaimState
+    fingerprint: str
+    outcome: str
+    """The result as JSON or, while it is forwarded, the id of the upstream store."""
+    onward_key: str | None
+    target: str
+    waiter: str | None
+    """The request that waits for its answer, or last did. `None` once an answer has been delivered."""
+    is_abandoned: bool
+    """Whether that request has given up, or its process has died."""
+    waiter_seen_at: float | None
+    """When that request's process last renewed its lease, by the store's clock."""
+    has_stale_lease: bool
+    """Whether the process that runs it may be dead."""
+
+
+FREED = ExistingClaim("", "", ClaimState.FREE, "", "", None, "", None, False, None, False)
+"""Stands for a claim that held a key when an insert was tried, and is gone."""
+
+
+class IdenticalCalls(NamedTuple):
+    """The claims on one identity whose answers have not been delivered."""
+
+    claims: list[ExistingClaim]
+    read_at: float
+
+
+class Ending(NamedTuple):
+    claim: Claim
+    move: Move
+    outcome: str = ""
+    resumed: ExistingClaim | None = None
+    """Another attempt's forwarded claim, whose result this one has fetched."""
+
+
+def insert(
+    connection: Connection, claims: Sequence[Claim], process: str, now: float, expires_at: float
+) -> bool:
+    """Whether every key was free. The rows are sorted, so that two replicas never wait for each other."""
+    rows = [
+        (
+            *(claim.id, claim.attempt, storable(claim.caller), storable(claim.key), claim.fingerprint),
+            *(storable(claim.tool), storable(claim.request_id), storable(claim.session_id), claim.arguments),
+            *(claim.target, claim.trace if claim.is_keyed_by_request_id else None),
+            *(claim.identity, claim.waiter, claim.waiter and process, process),
+            *(ClaimState.RUNNING.value, now, 0.0, expires_at),
+        )
+        for claim in claims
+    ]
+    rows.sort(key=lambda row: row[:2])
+    return change_rows(connection, _INSERT, rows) == len(rows)
+
+
+def record_result_schemas(connection: Connection, claims: Sequence[Claim]) -> None:
+    """For the commands that settle an unknown outcome, which see only the store."""
+    sql = """INSERT INTO toolwire_result_schemas VALUES {rows}
+             ON CONFLICT (tool) DO UPDATE SET result_schema = excluded.result_schema"""
+    schemas = {storable(claim.tool): to_text(claim.result_schema) for claim in claims}
+    change_rows(connection, sql, sorted(schemas.items()))
+
+
+def end(connection: Connection, endings: Sequence[Ending], now: float, limits: Limits) -> None:
+    by_move: defaultdict[Move, list[Row]] = defaultdict(list)
+    traces: list[Row] = []
+    for claim, move, outcome, resumed in endings:
+        if move not in _END:
+            connection.change(move.sql("id = ? AND attempt = ?"), claim.id, claim.attempt)
+            continue
+        if move is Move.FINISH:
+            seconds = limits.claim_seconds if claim.key else limits.abandoned_claim_seconds
+        else:
+            seconds = limits.unknown_claim_seconds
+        values = (outcome, claim.onward_key if move is Move.FORWARD else None, now, now + seconds)
+        by_move[move].append((claim.id, claim.attempt, *values))
+        if resumed is not None and move is Move.FINISH:
+            by_move[move].append((resumed.id, resumed.attempt, *values))
+        if claim.trace_id and claim.state is not ClaimState.WAITING:
+            traces.append((claim.trace, claim.started_at))
+    for move, rows in by_move.items():
+        change_rows(connection, _END[move], rows)
+    # Only a write that began after another had ended shows that the caller had moved on from that one.
+    change_rows(connection, _SUPERSEDE, traces)
+
+
+def revive(connection: Connection, claims: Sequence[Claim], process: str) -> None:
+    rows = [(claim.id, claim.attempt, process) for claim in claims]
+    change_rows(connection, Move.REVIVE.sql(_OF_ATTEMPT, "holder = column3, ended_at = 0", _GIVEN), rows)
+
+
+def cancel(connection: Connection, requests: Sequence[str], now: float) -> None:
+    """A row of its own, because a cancel may reach the store before the claim that it is about."""
+    rows = [(request, now + _CANCELLATION_SECONDS) for request in sorted(requests)]
+    change_rows(connection, "INSERT INTO toolwire_cancellations VALUES {rows} ON CONFLICT DO NOTHING", rows)
+
+
+def abandon(connection: Connection, waits: Sequence[tuple[str, str]]) -> None:
+    """Each is a claim's id and the request that has stopped waiting for it."""
+    sql = f"UPDATE toolwire_claims SET waiter_process = NULL {_GIVEN} WHERE id = column1 AND waiter = column2"
+    change_rows(connection, sql, waits)
+
+
+def deliver(connection: Connection, waits: Sequence[tuple[str, str]]) -> None:
+    """Each is a claim's id and the request that was answered. From now on only a key finds the claim."""
+    deleted = change_rows(
+        connection, Move.DELIVER_UNKEYED.sql(f"{_DELIVERED} AND idempotency_key = ''"), waits
+    )
+    if deleted < len(waits):
+        sql = f"UPDATE toolwire_claims SET identity = NULL, waiter = NULL, waiter_process = NULL WHERE {_DELIVERED}"
+        change_rows(connection, sql, waits)
+
+
+def hold_back_contested(connection: Connection, claims: Sequence[Claim]) -> set[Claim]:
+    """Make those of the new claims wait that have an identical call beside them, or were cancelled already."""
+    sql = """SELECT identity FROM toolwire_claims LEFT JOIN toolwire_cancellations ON request = waiter
+             WHERE identity IN (VALUES {rows}) GROUP BY identity
+             HAVING min(waiter) <> max(waiter) OR count(request) > 0"""
+    identities = [(claim.identity,) for claim in claims if claim.identity]
+    contested = {identity for (identity,) in query_rows(connection, sql, identities)}
+    waiting = {claim for claim in claims if claim.identity in contested} if contested else set()
+    rows = [(claim.id, claim.attempt) for claim in waiting]
+    change_rows(connection, Move.WAIT.sql(_OF_ATTEMPT, joined=_GIVEN), rows)
+    return waiting
+
+
+def find(connection: Connection, id: str, now: float) -> ExistingClaim | None:
+    return next(map(_existing, connection.query(f"{_SELECT} WHERE id = ?", now, id)), None)
+
+
+def find_identical(connection: Connection, claim: Claim, lapse_seconds: float) -> IdenticalCalls:
+    """The claim itself is among them. `ended_at` is 0 until a call ends."""
+    now = connection.now()
+    sql = f"{_SELECT} WHERE identity = ? AND (ended_at = 0 OR ended_at > ?) ORDER BY attempt"
+    rows = connection.query(sql, now, claim.identity, now - lapse_seconds)
+    return IdenticalCalls([_existing(row) for row in rows], now)
+
+
+def start(connection: Connection, claim: Claim) -> bool:
+    claim.started_at = connection.now()
+    return bool(connection.change(Move.START.sql("id = ? AND attempt = ?"), claim.id, claim.attempt))
+
+
+def adopt(connection: Connection, abandoned: ExistingClaim, waiter: str, process: str) -> bool:
+    """Of several calls that found the same abandoned claim, one succeeds."""
+    sql = "UPDATE toolwire_claims SET waiter = ?, waiter_process = ? WHERE id = ? AND waiter = ?"
+    is_adopted = connection.change(sql, waiter, process, abandoned.id, abandoned.waiter)
+    if abandoned.waiter == waiter:  # a client that reuses a request id has not cancelled the new request
+        forget_cancellation(connection, waiter)
+    return bool(is_adopted)
+
+
+def forget_cancellation(connection: Connection, request: str) -> None:
+    connection.change("DELETE FROM toolwire_cancellations WHERE request = ?", request)
+
+
+def resume(connection: Connection, claim: Claim, forwarded: ExistingClaim, process: str) -> bool:
+    """Take over a forwarded claim under the same key."""
+    claim.started_at = connection.now()
+    changes = """attempt = ?, holder = ?, ended_at = 0,
+                 waiter = CASE WHEN identity IS NOT NULL THEN coalesce(?, waiter) END, waiter_process = ?"""
+    values = (claim.attempt, process, claim.waiter, claim.waiter and process, claim.id, forwarded.attempt)
+    return bool(connection.change(Move.RESUME.sql("id = ? AND attempt = ?", changes), *values))
+
+
+def reuse_key(connection: Connection, superseded: ExistingClaim) -> None:
+    connection.change(Move.REUSE_KEY.sql("id = ? AND attempt = ?"), superseded.id, superseded.attempt)
+
+
+def _existing(row: Row) -> ExistingClaim:
+    id, attempt, state, fingerprint, outcome, onward_key, target, waiter, is_abandoned, seen_at, is_stale = (
+        row
+    )
+    return ExistingClaim(
+        *(id, attempt, ClaimState(state), fingerprint, outcome or "", onward_key, target, waiter),
+        is_abandoned=bool(is_abandoned),
+        waiter_seen_at=seen_at,
+        has_stale_lease=bool(is_stale),
+    )
