@@ -3,13 +3,13 @@
 import json
 import logging
 
+from toolwire.config.mcp_filters import read_selections
 from toolwire.core.errors import ConfigError
 from toolwire.core.values import Json, JsonObject
 
 logger = logging.getLogger("toolwire")
 
 _URL_KEYS = ("url", "serverUrl", "httpUrl", "baseUrl")
-_FILTERS = {"includeTools": "include", "excludeTools": "exclude", "disabledTools": "exclude"}
 # Left out, these would change what a server is given. Other keys are an app's own business.
 _NOT_APPLIED = ("envFile", "oauth", "auth")
 
@@ -18,7 +18,11 @@ def as_sources(document: Json) -> JsonObject:
     servers = document.get("mcpServers", document.get("servers")) if isinstance(document, dict) else None
     if not isinstance(servers, dict) or not all(isinstance(server, dict) for server in servers.values()):
         raise ConfigError('expected {"mcpServers": {"NAME": {"command": …, "args": […]}}}.')
-    sources = {name: _source(name, server) for name, server in servers.items() if not server.get("disabled")}
+    sources = {
+        name: _source(name, servers[name]) | {"include": selection.include, "exclude": selection.exclude}
+        for name, selection in read_selections(document, servers).items()
+        if selection.is_on
+    }
     if not sources:
         raise ConfigError("mcpServers holds no server that is enabled.")
     return sources
@@ -27,17 +31,18 @@ def as_sources(document: Json) -> JsonObject:
 def _source(name: str, server: JsonObject) -> JsonObject:
     for key in server.keys() & _NOT_APPLIED:
         logger.warning("Source %s: %s is not applied. Use env or headers, with ${VAR}.", name, key)
-    source = {ours: server[theirs] for theirs, ours in _FILTERS.items() if theirs in server}
     if server.get("command"):
         arguments, env = server.get("args") or [], server.get("env") or {}
         if not isinstance(arguments, list) or not isinstance(env, dict):
             raise ConfigError(f"server {name!r}: args is a list, and env an object.")
-        source["mcp"] = [_text(word) for word in (server["command"], *arguments)]
-        source["env"] = {key: _text(value) for key, value in env.items() if value is not None}
-        return source | {"cwd": server.get("cwd")}
+        return {
+            "mcp": [_text(word) for word in (server["command"], *arguments)],
+            "env": {key: _text(value) for key, value in env.items() if value is not None},
+            "cwd": server.get("cwd"),
+        }
     for key in _URL_KEYS:
         if server.get(key):
-            return source | {"mcp": server[key], "headers": server.get("headers") or {}}
+            return {"mcp": server[key], "headers": server.get("headers") or {}}
     raise ConfigError(f"server {name!r} needs a command or a url.")
 
 
