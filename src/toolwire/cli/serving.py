@@ -14,12 +14,15 @@ from toolwire.cli.lint import refuse_errors
 from toolwire.cli.logs import prepare_logs, take_over_logs
 from toolwire.cli.output import say
 from toolwire.cli.telemetry import export_spans
-from toolwire.config.targets import Loaded, load_target, use_store
+from toolwire.config.authentication import authenticate_of
+from toolwire.config.python import PythonTarget
+from toolwire.config.targets import Loaded, is_gateway, load_target, use_store
 from toolwire.core.errors import ConfigError
 from toolwire.core.extras import require
 from toolwire.core.tool import ToolInfo
 from toolwire.core.values import number_of
 from toolwire.server.app import create_app
+from toolwire.server.gate import Authenticate
 from toolwire.server.run import Server, check_tls, listen, run_loop, url_of
 from toolwire.service.service import Service
 from toolwire.store.database import Unavailable
@@ -45,13 +48,14 @@ class Serving:
     def over_http(self, host: str, port: int, workers: int) -> None:
         check_tls(self.tls_cert, self.tls_key)
         loaded = self._load()
+        has_own_check = self._authenticate(loaded) is not None
         store = loaded.service.keeper.store()
         say(f"Store: {store.name}")
         if workers > 1 and store.database.is_private:
             raise ConfigError("Workers cannot share a store in memory. Give --store a file or a URL.")
         with listen(host, port) as listener:
             url = url_of(listener, tls=bool(self.tls_cert))
-            sign_in = _sign_in_line(loaded.service, url)
+            sign_in = _sign_in_line(loaded.service, url, has_own_check)
 
             def announce(tools: str) -> None:
                 say(f"Serving {tools} at {url}{f' with {workers} workers' * (workers > 1)}\n{sign_in}")
@@ -70,6 +74,11 @@ class Serving:
         require("mcp", "mcp", "--stdio")
         streams = claim_stdio()  # before any of the user's code can print
         loaded = self._load()
+        if self._authenticate(loaded) is not None:
+            raise ConfigError(
+                f"The app in {self.target} has its own authenticate, which reads HTTP headers. "
+                "--stdio has none, so it would serve without that check. Serve over HTTP."
+            )
         say(f"Store: {loaded.service.keeper.store().name}")
 
         async def serve() -> None:
@@ -91,7 +100,12 @@ class Serving:
     def _serve(
         self, loaded: Loaded, listener: socket.socket, folder: Path | None, announce: Callable[[str], None]
     ) -> None:
-        app = create_app(loaded.service, no_auth=self.no_auth, allowed_origins=self.allowed_origins)
+        app = create_app(
+            loaded.service,
+            no_auth=self.no_auth,
+            authenticate=self._authenticate(loaded),
+            allowed_origins=self.allowed_origins,
+        )
         app.workers_folder = folder
         server = Server(app, self.tls_cert, self.tls_key)
 
@@ -119,6 +133,11 @@ class Serving:
         export_spans(service.name)
         return loaded
 
+    def _authenticate(self, loaded: Loaded) -> Authenticate | None:
+        if is_gateway(self.target):
+            return None
+        return authenticate_of(loaded.service, PythonTarget(self.target).module_file)
+
     def _ready(self, service: Service) -> str:
         if service.sources:  # a gateway's tools have only now arrived
             self._vet(service.catalog.tools())
@@ -130,8 +149,14 @@ class Serving:
             refuse_errors(tools, self.ignored_rules)
 
 
-def _sign_in_line(service: Service, url: str) -> str:
+def _sign_in_line(service: Service, url: str, has_own_check: bool) -> str:
     url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+    if has_own_check:
+        return f"Console: {url}/console (the app's own authenticate decides who may call, and who is an operator)"
+    if not sys.stderr.isatty():  # whoever reads a log could otherwise sign in at the highest level
+        return (
+            f"Console: {url}/console (make a key for it in this store: toolwire keys create NAME --operator)"
+        )
     try:
         secret = service.keeper.store().keys.create_sign_in(_SIGN_IN_HOURS * 3600)
     except Unavailable as error:

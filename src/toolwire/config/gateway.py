@@ -169,7 +169,7 @@ class Gateway:
         source, address, _ = self._made[name]
         if not isinstance(source, PythonSource):
             return None
-        return Target(self._targets[address.python or ""].loaded_file, source.service.name)
+        return Target(self._targets[address.python or ""].module_file, source.service.name)
 
     async def _follow_files(self) -> None:
         """Polling also sees a file that is replaced by a rename, or behind a link, as in a ConfigMap."""

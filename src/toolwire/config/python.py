@@ -8,6 +8,7 @@ import traceback
 import types
 from pathlib import Path
 
+from toolwire.config.authentication import apply_reloaded, refuse_as_source
 from toolwire.core.errors import ConfigError
 from toolwire.service.service import Service
 
@@ -15,21 +16,25 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 class PythonTarget:
-    """Can be loaded again after an edit, along with the modules beside it."""
+    """Can be loaded again after an edit, along with the modules beside it.
 
-    def __init__(self, target: str, base: Path | None = None) -> None:
+    Args:
+        gateway_folder: Where the gateway's file is, if the target is one of its sources.
+    """
+
+    def __init__(self, target: str, gateway_folder: Path | None = None) -> None:
         self._target = target
+        self._is_source = gateway_folder is not None
+        self._first: Service | None = None
         source, colon, name = target.rpartition(":")
         self._name = name if colon and name.isidentifier() else None
         self._source = source if self._name else target
-        base = base or Path.cwd()
+        base = gateway_folder or Path.cwd()
         is_module = (
             self._name and all(map(str.isidentifier, self._source.split("."))) and source[-3:] != ".py"
         )
         self.file = None if is_module else (base / self._source).resolve()
         self.folder = self.file.parent if self.file else base.resolve()
-        self.loaded_file = self.file
-        """Also for `module:name`, once it is loaded."""
         self._imported: set[str] = set()
 
     def load(self) -> Service:
@@ -50,9 +55,20 @@ class PythonTarget:
             raise ConfigError(f"{self._target} cannot be loaded. {_explain(error)}") from error
         finally:
             self._imported = {name for name in sys.modules.keys() - before if self._is_own(sys.modules[name])}
-        file = getattr(module, "__file__", None)
-        self.loaded_file = Path(file).resolve() if file else None
-        return self._service_in(module)
+        service = self._service_in(module)
+        if self._is_source:
+            refuse_as_source(service, self.module_file)
+        elif self._first is None:
+            self._first = service
+        else:  # the first service is still the one that is served, with the tools of this one
+            apply_reloaded(self._first, service, self.module_file)
+        return service
+
+    @property
+    def module_file(self) -> Path | None:
+        """For `module:name`, it is known once the module is imported."""
+        file = self.file or getattr(sys.modules.get(self._source), "__file__", None)
+        return Path(file).resolve() if file else None
 
     @property
     def files(self) -> list[Path]:

@@ -55,12 +55,13 @@ class _Python:
         self.service = target.load()
         self.folder = target.folder
         self._target = target
+        self._own_target = Target(target.module_file, self.service.name)
         self._reload = reload
         self._vet = vet
         self._watching = ExitStack()
 
     def target_of(self, tool_id: str) -> Target:
-        return Target(self._target.loaded_file, self.service.name)
+        return self._own_target
 
     async def __aenter__(self) -> Service:
         if self._reload:

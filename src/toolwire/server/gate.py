@@ -6,7 +6,9 @@ import functools
 import inspect
 import ipaddress
 import logging
+import re
 import time
+import traceback
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TypeAlias
 
@@ -21,9 +23,13 @@ logger = logging.getLogger("toolwire")
 
 Authenticate: TypeAlias = Callable[[Mapping[str, str]], Caller | Awaitable[Caller | None] | None]
 
-_FORWARDING = frozenset(
-    {b"forwarded", b"via", b"x-real-ip", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto"}
+_PROXY_HEADER = re.compile(
+    rb"via|cdn-loop|front-end-https|remote-(addr|host|user)|x-(host|scheme|varnish|nginx-proxy|rewrite-url)"
+    rb"|.*forwarded.*|.*(client|real|remote|connecting|originating)-?(ip|addr)"
+    rb"|(x-(original|real|envoy|proxy|arr|azure)|cf|cloudfront|fastly|ngrok|tailscale)-.*"
 )
+# nginx speaks HTTP/1.0 to its upstream and adds no header, unless it is told otherwise.
+_PROXY_VERSIONS = ("0.9", "1.0")
 
 
 @functools.lru_cache(maxsize=256)
@@ -41,6 +47,11 @@ def _is_loopback_host(host: bytes) -> bool:
     return _is_loopback(name[1:].partition("]")[0] if name.startswith("[") else name.partition(":")[0])
 
 
+@functools.lru_cache(maxsize=64)
+def _has_proxy_header(names: tuple[bytes, ...]) -> bool:
+    return any(_PROXY_HEADER.fullmatch(name.replace(b"_", b"-")) for name in names)
+
+
 def is_local(scope: Scope, headers: Headers) -> bool:
     """From this machine, by a loopback name, and not passed on by a proxy."""
     client = scope.get("client")
@@ -48,8 +59,15 @@ def is_local(scope: Scope, headers: Headers) -> bool:
         client is not None
         and _is_loopback(client[0])
         and _is_loopback_host(headers.get(b"host", b""))
-        and _FORWARDING.isdisjoint(headers)
+        and scope.get("http_version") not in _PROXY_VERSIONS
+        and not _has_proxy_header(tuple(headers))
     )
+
+
+def gates_of(service: Service) -> list["Gate"]:
+    """All that were made for it. They are kept on the service, because a mounted app is found nowhere else."""
+    gates: list[Gate] = vars(service).setdefault("_gates", [])
+    return gates
 
 
 class Gate:
@@ -66,15 +84,15 @@ class Gate:
         self._signed_in = Caller("(console)", service.levels[-1], operator=True)
         self._no_auth = no_auth
         self._origins = {origin.rstrip("/").lower().encode() for origin in allowed_origins}
-        self._authenticate = authenticate
-        self._recheck_seconds = 0.5 if authenticate is None else 15.0  # an application's own may be costly
+        self.authenticate = authenticate
+        gates_of(service).append(self)
 
     async def admit(self, scope: Scope, headers: Headers) -> Caller:
         """Raises `Failure` to turn the request away."""
         if b"origin" in headers:
             self._check_origin(headers)
-        if self._authenticate is not None:
-            return await _ask(self._authenticate, headers)
+        if self.authenticate is not None:
+            return await _ask(self.authenticate, headers)
         settings = self._store().settings
         scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
@@ -83,7 +101,8 @@ class Gate:
             cause = "A key is needed: send it as Authorization: Bearer KEY."
             if not settings.keys:
                 cause += (
-                    " Without one, only this machine is admitted, unless the service runs with --no-auth."
+                    " Without one, only this machine is admitted, and not through a proxy or over HTTP/1.0,"
+                    " unless the service runs with --no-auth."
                 )
             raise _turned_away(cause)
         hashed = hash_of(secret.strip())
@@ -102,7 +121,9 @@ class Gate:
         """By an operator's key, or by the secret of a sign-in link in its place. Raises `Failure`."""
         settings = self._store().settings
         scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"bearer" and (hashed := hash_of(secret.strip())) not in settings.keys:
+        # A link is no way around an application's own check.
+        may_be_link = scheme.lower() == b"bearer" and self.authenticate is None
+        if may_be_link and (hashed := hash_of(secret.strip())) not in settings.keys:
             if hashed not in settings.sign_ins:
                 await settings.look_again()
             if settings.sign_ins.get(hashed, 0) > time.time():
@@ -119,7 +140,8 @@ class Gate:
         """Returns once the same request would no longer be admitted as `caller`."""
         with contextlib.suppress(Failure):
             while True:
-                await asyncio.sleep(self._recheck_seconds)
+                # An application's own check may be costly.
+                await asyncio.sleep(0.5 if self.authenticate is None else 15.0)
                 if await self.admit(scope, headers) != caller:
                     return
 
@@ -143,11 +165,18 @@ async def _ask(authenticate: Authenticate, headers: Headers) -> Caller:
         is_async = inspect.iscoroutinefunction(authenticate)
         answer = authenticate(texts) if is_async else await asyncio.to_thread(authenticate, texts)
         caller = await answer if inspect.isawaitable(answer) else answer
-        if caller is not None and not isinstance(caller, Caller):
-            raise TypeError(f"authenticate must return a Caller or None, not a {type(caller).__name__}")
-    except Exception:
-        logger.exception("The application's authenticate function failed")
-        raise failure("overloaded", "The service cannot authenticate callers now.", retry_after=1.0) from None
-    if caller is None:
-        raise failure("unauthenticated", "The service did not accept these credentials.")
-    return caller
+    except Exception as error:
+        # Token libraries refuse by raising. Their text may quote the token, so even the log leaves it out.
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        logger.warning(
+            "authenticate raised %s at %s, line %s. The caller is refused.",
+            type(error).__name__,
+            frame.filename,
+            frame.lineno,
+        )
+        caller = None
+    if isinstance(caller, Caller):
+        return caller
+    if caller is not None:
+        logger.error("authenticate must return a Caller or None, not a %s.", type(caller).__name__)
+    raise failure("unauthenticated", "The service did not accept these credentials.")
