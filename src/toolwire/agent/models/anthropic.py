@@ -29,11 +29,13 @@ class AnthropicModel:
     ) -> None:
         require("anthropic", "anthropic", "An Anthropic model")
         self.name = name
-        self._endpoint = endpoint = Endpoint("ANTHROPIC", name, base_url, api_key, request)
+        self._endpoint = endpoint = Endpoint(
+            "ANTHROPIC", "https://api.anthropic.com", name, base_url, api_key, request
+        )
         self._credential: JsonObject = {"api_key": endpoint.key or "none"}  # the SDK insists on one
         if not endpoint.key and os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip():
             endpoint.use_key("ANTHROPIC_AUTH_TOKEN")
-            self._credential = {"auth_token": endpoint.key}
+            self._credential = {"auth_token": endpoint.key or "none"}
         if not (endpoint.key or endpoint.base_url):
             raise endpoint.unconfigured
         self._client: anthropic.AsyncAnthropic | None = None
@@ -44,7 +46,9 @@ class AnthropicModel:
         import anthropic
 
         client = self._client = self._client or anthropic.AsyncAnthropic(
-            base_url=self._endpoint.base_url or "https://api.anthropic.com", **self._credential
+            base_url=self._endpoint.url,
+            default_headers=self._endpoint.header_overrides(anthropic.Omit()),
+            **self._credential,
         )
         origin = f"anthropic {client.base_url.host}"
         messages = messages_of(replay(history, origin, Ids(legal="[A-Za-z0-9_-]+")))

@@ -79,7 +79,7 @@ def _refusal(status: int, body: Json, endpoint: Endpoint, server: str) -> str:
     # Nothing is quoted here, since providers echo a wrong key in part.
     if status == 401 or _SAYS_WRONG_KEY.search(str(body)):
         problem = "refused the API key" if endpoint.key else "needs an API key"
-        return f"{server} {problem}. Check {endpoint.key_variable}, or the key that you passed."
+        return f"{server} {problem}. {endpoint.key_advice}"
     if status == 429:
         summary = f"The rate limit or quota of {server} is used up. Try again later."
     elif status == 413 or is_too_long(body):

@@ -60,7 +60,7 @@ class OpenAIModel:
     ) -> None:
         require("openai", "openai", "An OpenAI-compatible model")
         self.name = name
-        self._endpoint = Endpoint("OPENAI", name, base_url, api_key, request)
+        self._endpoint = Endpoint("OPENAI", "https://api.openai.com/v1", name, base_url, api_key, request)
         if not (self._endpoint.key or self._endpoint.base_url):
             raise self._endpoint.unconfigured
         self._prompted = prompted
@@ -74,8 +74,9 @@ class OpenAIModel:
 
         endpoint = self._endpoint
         client = self._client = self._client or openai.AsyncOpenAI(
-            base_url=endpoint.base_url or "https://api.openai.com/v1",
+            base_url=endpoint.url,
             api_key=endpoint.key or "none",  # the SDK insists on one
+            default_headers=endpoint.header_overrides(openai.Omit(), "OpenAI-Organization", "OpenAI-Project"),
         )
         origin = f"openai {client.base_url.host}"
         definitions = list(tools.definitions("openai"))
