@@ -9,8 +9,9 @@ import typer
 from toolwire.cli.output import say, show_corrections, show_json
 from toolwire.cli.targets import AsJson, Ca, Key, Target, is_url, open_access
 from toolwire.core.errors import CallError, ConfigError
+from toolwire.core.limits import Limits
 from toolwire.core.result import Result
-from toolwire.core.values import Json, JsonObject, decode
+from toolwire.core.values import Json, JsonObject
 
 
 def call(
@@ -78,6 +79,7 @@ def _read_words(words: list[str]) -> str | dict[str, str]:
 
 def _typed(pairs: dict[str, str], schema: JsonObject) -> JsonObject:
     """A shell has only text. It stays text wherever the parameter may be a string, so `007` keeps its zeros."""
+    from toolwire.schema.repair.text import read_strictly
     from toolwire.schema.shape import Graph
 
     variants = Graph(schema).root.variants
@@ -86,8 +88,8 @@ def _typed(pairs: dict[str, str], schema: JsonObject) -> JsonObject:
         if any("string" in variant.member(name).types for variant in variants):
             return text
         try:
-            return decode(text)
-        except (ValueError, RecursionError):
+            return read_strictly(text, Limits().nesting)
+        except ValueError:
             return text
 
     return {name: value_of(name, text) for name, text in pairs.items()}

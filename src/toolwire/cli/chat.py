@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolwire.cli.output import say, show, show_corrections
-from toolwire.cli.targets import Ca, Key, Target, open_access
+from toolwire.cli.targets import Ca, Key, Target, fail_if_incomplete, missing_sources, open_access
 from toolwire.cli.terminal import read_line
 from toolwire.core.call import Call
 from toolwire.core.errors import CallError, ConfigError
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from toolwire.agent.model import Model
 
 _NO_MODEL = """No model is set. Name one with --model or TOOLWIRE_MODEL, and say where it is:
-  OpenAI, Qwen, DeepSeek, GLM:  OPENAI_API_KEY=… toolwire chat TARGET --model NAME [--base-url URL]
+  OpenAI:                       OPENAI_API_KEY=… toolwire chat TARGET --model NAME
+  Qwen, DeepSeek, GLM:          OPENAI_API_KEY=… OPENAI_BASE_URL=… toolwire chat TARGET --model NAME
   vLLM, Ollama:                 toolwire chat TARGET --model NAME --base-url http://127.0.0.1:11434/v1
   Anthropic:                    ANTHROPIC_API_KEY=… toolwire chat TARGET --model NAME --provider anthropic"""
 _SHOWN_CHARACTERS = 500
@@ -40,7 +41,12 @@ def chat(
     provider: Annotated[
         Provider | None, typer.Option(help="Its API. By default openai, or anthropic for claude-*.")
     ] = None,
-    base_url: Annotated[str | None, typer.Option(help="Its endpoint, if not the provider's own.")] = None,
+    base_url: Annotated[
+        str | None,
+        typer.Option(
+            help="An endpoint that needs no key. With a key, set OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
+        ),
+    ] = None,
     prompted: Annotated[
         bool, typer.Option("--prompted", help="For a model without native tool calls.")
     ] = False,
@@ -58,13 +64,14 @@ def chat(
         async with open_access(target, key, ca) as access, contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(chosen.close)
             agent = Agent(access, chosen, approve=None if yes else _ask_user, max_steps=max_steps)
-            if question is not None:
-                return await _answer(agent, question)
-            say(f"{number_of(len(await access.list_tools()), 'tool')}. Ask away; Ctrl-D ends.")
-            while (line := await read_line("> ")) is not None:
-                if line:
-                    await _answer(agent, line)
-            return True
+            is_done = question is None or await _answer(agent, question)
+            if question is None:
+                say(f"{number_of(len(await access.list_tools()), 'tool')}. Ask away; Ctrl-D ends.")
+                while (line := await read_line("> ")) is not None:
+                    if line:
+                        await _answer(agent, line)
+            fail_if_incomplete(missing_sources(access))
+            return is_done
 
     raise typer.Exit(0 if asyncio.run(converse()) else 1)
 

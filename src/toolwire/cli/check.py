@@ -3,16 +3,17 @@
 import asyncio
 import math
 from collections import Counter
+from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from toolwire.cli.output import say, show, show_json
-from toolwire.cli.targets import AsJson, Ca, Key
-from toolwire.core.errors import ConfigError
+from toolwire.cli.targets import AsJson, Ca, fail_if_incomplete
+from toolwire.core.errors import ConfigError, Failure
 from toolwire.core.limits import Limits
-from toolwire.core.values import JsonObject, check_depth, decode
+from toolwire.core.values import JsonObject
 
 if TYPE_CHECKING:
     from toolwire.client.conformance.findings import Report
@@ -35,7 +36,8 @@ def check(
         float | None,
         typer.Option(min=0.001, help="Seconds to wait for an answer: by default 10, or 60 for a call."),
     ] = None,
-    key: Key = None,
+    # The service may be anyone's, so TOOLWIRE_KEY, which is for one's own, is not read.
+    key: Annotated[str | None, typer.Option(help="The bearer key to send. By default, none.")] = None,
     ca: Ca = None,
     as_json: AsJson = False,
 ) -> None:
@@ -59,14 +61,31 @@ def check(
         show_json(report)
     else:
         _show_report(report)
-    raise typer.Exit(0 if report.passed else 1)
+    if not report.passed:
+        raise typer.Exit(1)
+    fail_if_incomplete(asyncio.run(_missing_sources(url, key, ca, timeout)))
+
+
+async def _missing_sources(url: str, key: str | None, ca: str | None, timeout: float | None) -> Sequence[str]:
+    """The tools of a gateway's source that is down were not judged."""
+    from toolwire.client.remote import Remote
+
+    remote = Remote(url, key=key, ca=ca)
+    try:
+        async with asyncio.timeout(timeout):
+            return (await remote.listing(None, "")).missing
+    except (Failure, TimeoutError):  # the report has already judged how it lists
+        return ()
+    finally:
+        await remote.release()
 
 
 def _read_arguments(text: str) -> JsonObject:
+    from toolwire.schema.repair.text import read_strictly
+
     try:
-        values = decode(text.removeprefix("\ufeff"))
-        check_depth((values,), Limits().nesting)
-    except (ValueError, RecursionError) as error:
+        values = read_strictly(text.removeprefix("\ufeff"), Limits().nesting)
+    except ValueError as error:
         raise ConfigError(f"--arguments cannot be read as JSON: {error}") from None
     if not isinstance(values, dict):
         raise ConfigError("""--arguments must be a JSON object, such as '{"date": "2025-11-20"}'.""")

@@ -11,24 +11,25 @@ from toolwire.cli.targets import is_url
 from toolwire.config.python import PythonTarget
 from toolwire.core.errors import ConfigError
 from toolwire.core.tool import ToolInfo
+from toolwire.core.toolset import Listing
 from toolwire.core.values import Json, decode
 from toolwire.schema.shape import compile_schema
 from toolwire.wire.function_call import read_meta
 from toolwire.wire.gbz_access import read_descriptor
 
 
-def load_descriptions(target: str, key: str | None, ca: str | None) -> list[ToolInfo]:
+def load_descriptions(target: str, key: str | None, ca: str | None) -> Listing:
     """Tools with sound, normalised schemas. Of a Python target, every version is given."""
     path = Path(target)
     if is_url(target) or path.suffix.lower() == ".toml" or _holds_servers(path):
-        tools = asyncio.run(fetch_tools(target, key, ca))
+        listing = asyncio.run(fetch_tools(target, key, ca))
     elif path.suffix.lower() == ".json" or (path.suffix != ".py" and path.exists()):
-        tools = _read_export(path)
+        listing = _read_export(path)
     else:
         source = PythonTarget(target)
         with _own_imports(source.folder), redirect_stdout(sys.stderr):
-            return list(source.load().catalog.tools())
-    for tool in tools:
+            return Listing(source.load().catalog.tools())
+    for tool in listing.tools:
         for side, schema in (("input", tool.input_schema), ("output", tool.output_schema or {})):
             try:
                 compile_schema(schema)
@@ -36,7 +37,7 @@ def load_descriptions(target: str, key: str | None, ca: str | None) -> list[Tool
                 raise ConfigError(
                     f"{target}: the {side} schema of {tool.id!r} is not valid: {error}"
                 ) from None
-    return tools
+    return listing
 
 
 def _holds_servers(path: Path) -> bool:
@@ -48,11 +49,13 @@ def _holds_servers(path: Path) -> bool:
     return isinstance(document, dict) and not document.keys().isdisjoint({"mcpServers", "servers"})
 
 
-def _read_export(path: Path) -> list[ToolInfo]:
+def _read_export(path: Path) -> Listing:
     try:
         document = decode(path.read_text(encoding="utf-8-sig"))
         entries = document.get("toolSyncList", [document]) if isinstance(document, dict) else document
-        return [_read_entry(entry) for entry in (entries if isinstance(entries, list) else [entries])]
+        tools = [_read_entry(entry) for entry in (entries if isinstance(entries, list) else [entries])]
+        down = document.get("sourcesDown") if isinstance(document, dict) else None
+        return Listing(tools, missing=list(map(str, down)) if isinstance(down, list) else ())
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:

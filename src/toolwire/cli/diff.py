@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from toolwire.cli.output import say, show, show_json
-from toolwire.cli.targets import AsJson, Ca, Key, is_url
+from toolwire.cli.targets import AsJson, Ca, Key, fail_if_incomplete, is_url
 
 Source = Annotated[str, typer.Argument(help="A service's URL, a .py file, module:name or an exported file.")]
 
@@ -27,7 +27,10 @@ def diff(
 
     # A key goes to one service only.
     before = load_descriptions(old, old_key if is_url(new) else old_key or key, ca)
-    changes = find_changes(before, load_descriptions(new, key, ca))
+    after = load_descriptions(new, key, ca)
+    # Before any output, because the tools of a missing source would show as added or removed.
+    fail_if_incomplete([*before.missing, *after.missing])
+    changes = find_changes(before.tools, after.tools)
     unannounced = dict.fromkeys(change.tool for change in changes if change.unannounced)
     if as_json:
         show_json([dataclasses.asdict(change) | {"unannounced": change.unannounced} for change in changes])

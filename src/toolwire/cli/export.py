@@ -6,7 +6,7 @@ from typing import Annotated, cast
 import typer
 
 from toolwire.cli.output import show_json
-from toolwire.cli.targets import Ca, Key, Target, open_access
+from toolwire.cli.targets import Ca, Key, Target, fail_if_incomplete, missing_sources, open_access
 from toolwire.core.values import JsonObject
 
 
@@ -21,9 +21,11 @@ def export(
     """Print a service's tools as a model provider's request takes them."""
     from toolwire.wire.providers.definitions import Format, check_format
 
-    async def fetch() -> list[JsonObject]:
+    async def fetch() -> tuple[list[JsonObject], list[str]]:
         async with open_access(target, key, ca) as access:
-            return await access.export(cast(Format, format), strict=strict)
+            return await access.export(cast(Format, format), strict=strict), missing_sources(access)
 
     check_format(format, strict)
-    show_json(asyncio.run(fetch()))
+    definitions, missing = asyncio.run(fetch())
+    show_json(definitions)
+    fail_if_incomplete(missing)

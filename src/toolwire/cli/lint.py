@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from toolwire.cli.output import say, show, show_json
-from toolwire.cli.targets import AsJson, Ca, Key
+from toolwire.cli.targets import AsJson, Ca, Key, fail_if_incomplete
 from toolwire.core.errors import ConfigError
 from toolwire.core.tool import ToolInfo
 
@@ -26,15 +26,16 @@ def lint(
     from toolwire.cli.descriptions import load_descriptions
     from toolwire.schema.lint import lint as find_faults
 
-    tools = load_descriptions(target, key, ca)
-    findings = find_faults(tools, ignore or ())
+    listing = load_descriptions(target, key, ca)
+    findings = find_faults(listing.tools, ignore or ())
     errors = sum(finding.severity == "error" for finding in findings)
     if as_json:
         show_json(findings)
     else:
         for finding in findings:
             show(str(finding))
-        say(f"Tools: {len(tools)}. Errors: {errors}. Warnings: {len(findings) - errors}.")
+        say(f"Tools: {len(listing.tools)}. Errors: {errors}. Warnings: {len(findings) - errors}.")
+    fail_if_incomplete(listing.missing)
     raise typer.Exit(1 if errors else 0)
 
 

@@ -2,12 +2,13 @@
 
 import re
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolwire.cli.output import say
 from toolwire.core.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -39,3 +40,15 @@ async def open_access(target: str, key: str | None, ca: str | None) -> AsyncIter
     with redirect_stdout(sys.stderr):  # what the user's code prints must not mix with data
         async with load_target(target) as service, Access(service) as access:
             yield access
+
+
+def missing_sources(access: "Access") -> list[str]:
+    """A gateway's sources that were down or withheld when it was last listed."""
+    return [source for link in access._services().links for source in link.missing]
+
+
+def fail_if_incomplete(missing: Sequence[str]) -> None:
+    """A script must not take a part of the tools for all of them."""
+    if missing:
+        say(f"Error: The tools of these sources could not be read: {', '.join(dict.fromkeys(missing))}.")
+        raise typer.Exit(1)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from toolwire.cli.output import say, show, show_json
-from toolwire.cli.targets import AsJson, Ca, Key, open_access
+from toolwire.cli.targets import AsJson, Ca, Key, fail_if_incomplete, missing_sources, open_access
 from toolwire.core.values import number_of
 
 
@@ -21,11 +21,15 @@ def watch(
 ) -> None:
     """Print each change to a service's tools, until stopped."""
 
+    missing: list[str] = []
+
     async def follow() -> None:
         async with open_access(url, key, ca) as access, access.updates() as updates:
             known = {tool.id for tool in await access.list_tools()}
+            missing[:] = missing_sources(access)
             say(f"Watching {number_of(len(known), 'tool')}. Press Ctrl-C to stop.")
             async for changes in updates:
+                missing[:] = missing_sources(access)
                 for tool, removed in changes:
                     kind = "removed" if removed else "changed" if tool.id in known else "added"
                     (known.discard if removed else known.add)(tool.id)
@@ -40,3 +44,4 @@ def watch(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(follow())
+    fail_if_incomplete(missing)
