@@ -12,7 +12,8 @@ import pytest
 import uvicorn
 from fastapi import FastAPI
 
-from tests.support import app_of, echo_tool, eventually, http, key_for, served, service_of, serving, write
+from tests.support import app_of, echo_tool, eventually, http, key_for, service_of, serving, write
+from tests.terminal import served_in_terminal
 from toolwire import Caller, Tool
 from toolwire.schema.lint.rules import RULES
 from toolwire.server import console
@@ -130,7 +131,7 @@ async def test_a_second_submit_while_the_write_runs_waits_for_the_same_result():
         second = await submit()
         release.set()
         assert "in_progress" in second and "k" * 32 in second
-        assert "k" * 32 not in await first
+        assert "k" * 32 in await first
         assert len(runs) == 1
 
 
@@ -208,11 +209,11 @@ async def test_it_works_under_a_mount_prefix():
 
 async def test_the_printed_link_works_on_every_worker(tmp_path):
     target = write(tmp_path / "tools.py", "from toolwire import Service\nservice = Service('x')")
-    with served(target, "--workers", 2) as process:
-        [link] = await eventually(lambda: re.findall(r"http\S+token=\S+", process.log))
+    with served_in_terminal(target, "--workers", 2) as announcement:
+        link, url = re.search(r"((http\S+)/console\?token=\S+)", announcement).groups()
         async with browsing(connector=aiohttp.TCPConnector(force_close=True)) as session:
             await session.get(link)
-            answers = await asyncio.gather(*(session.get(f"{process.url}/console") for _ in range(20)))
+            answers = await asyncio.gather(*(session.get(f"{url}/console") for _ in range(20)))
             assert {answer.status for answer in answers} == {200}
 
 

@@ -131,6 +131,7 @@ async def test_a_canary_is_set_promoted_rolled_back_and_reset(page, sign_in):
         ("Set %", "37.5% of sessions", "1", {"2": 37.5}),
         ("Promote", "stable", "2", {}),
         ("Roll back", "rolled back", "1", {}),
+        ("Restore", "0% of sessions", "1", {"2": 0}),
         ("Reset", "10% of sessions", "1", {"2": 10}),
     ]:
         await press(page, button)

@@ -87,7 +87,7 @@ def set_percent(
 def promote(
     command: typer.Context, tool: ToolWord, version: Version = None, store: StoreOption = None
 ) -> None:
-    """Give a version every session."""
+    """Give a version every session that no higher canary takes."""
     _change(store or command.obj, tool, 100, version)
 
 
@@ -97,6 +97,16 @@ def rollback(
 ) -> None:
     """Withdraw a version, also from callers who pin it."""
     _change(store or command.obj, tool, None, version)
+
+
+@app.command()
+def restore(
+    command: typer.Context, tool: ToolWord, version: Version = None, store: StoreOption = None
+) -> None:
+    """Offer a rolled-back version again, at 0% of the sessions."""
+    with open_store(store or command.obj) as opened:
+        opened.rollouts.restore(tool, version)
+        _say_state(opened.rollouts.find(tool))
 
 
 @app.command()

@@ -10,6 +10,9 @@ from toolwire.core.values import JsonObject
 from toolwire.store.database import Connection, Database, change_rows
 from toolwire.store.statistics import Statistics, Summary
 
+_OVERRIDE = """INSERT INTO toolwire_rollouts VALUES (?, ?, ?)
+               ON CONFLICT (tool, version) DO UPDATE SET percent = excluded.percent"""
+
 
 class Release(NamedTuple):
     """A tool that is served in several versions, or that has an override."""
@@ -77,17 +80,22 @@ class Rollouts:
             raise ConfigError(f"A percent is from 0 to 100, not {percent:g}.")
         with self._database.announcing() as connection:
             release = _find(_releases(connection), tool)
-            version = version or list(release.declared)[-1]
-            if version not in release.declared:
-                raise ConfigError(
-                    f"{release.tool} has no version {version!r}. It has: {', '.join(release.declared)}."
-                )
+            version = _version_of(release, version)
+            if percent is not None:
+                _check_can_get_sessions(release, version)
             after = release._replace(overrides={**release.overrides, version: percent}).split
             if after.stable is None or (after.stable == version and percent != 100):
                 raise ConfigError(f"{release.tool} has no version below {version} to take its sessions.")
-            sql = """INSERT INTO toolwire_rollouts VALUES (?, ?, ?)
-                     ON CONFLICT (tool, version) DO UPDATE SET percent = excluded.percent"""
-            connection.change(sql, release.tool, version, percent)
+            connection.change(_OVERRIDE, release.tool, version, percent)
+
+    def restore(self, tool: str, version: str | None = None) -> None:
+        """Offer a rolled-back version again, at 0% of the sessions."""
+        with self._database.announcing() as connection:
+            release = _find(_releases(connection), tool)
+            version = _version_of(release, version)
+            if not release.is_rolled_back(version):
+                raise ConfigError(f"Version {version} of {release.tool} is not rolled back.")
+            connection.change(_OVERRIDE, release.tool, version, 0)
 
     def reset(self, tool: str) -> None:
         """Drop a tool's overrides, so that its code decides again."""
@@ -111,6 +119,29 @@ class Rollouts:
                 for id in stale:
                     connection.change("DELETE FROM toolwire_versions WHERE tool = ?", id)
                     change_rows(connection, "INSERT INTO toolwire_versions VALUES {rows}", list(wanted[id]))
+
+
+def _version_of(release: Release, version: str | None) -> str:
+    version = version or list(release.declared)[-1]
+    if version not in release.declared:
+        raise ConfigError(
+            f"{release.tool} has no version {version!r}. It has: {', '.join(release.declared)}."
+        )
+    return version
+
+
+def _check_can_get_sessions(release: Release, version: str) -> None:
+    if release.is_rolled_back(version):
+        raise ConfigError(
+            f"Version {version} of {release.tool} is rolled back. To serve it again, restore it first: "
+            f"toolwire rollout restore {release.tool} --version {version}"
+        )
+    stable = release.split.stable
+    if stable is not None and version_order(stable) > version_order(version):
+        raise ConfigError(
+            f"Version {version} of {release.tool} would get no session, because the higher version {stable} is "
+            f"stable. Roll {stable} back, or lower its percent, first."
+        )
 
 
 def _overrides(connection: Connection) -> dict[str, dict[str, float | None]]:

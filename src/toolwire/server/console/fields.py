@@ -1,12 +1,18 @@
 """A form's fields from a schema, and arguments from what was typed in them."""
 
+import json
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import NamedTuple
 from urllib.parse import quote
 
-from toolwire.core.values import Json, JsonObject, decode, to_text
+from toolwire.core.errors import Failure, failure
+from toolwire.core.limits import Limits
+from toolwire.core.values import Json, JsonObject, shorten, to_text
 from toolwire.schema.params import summarise_parameters
+from toolwire.schema.repair.text import read_strictly
 from toolwire.schema.secrets import MASK
+from toolwire.schema.shape import ALL_TYPES, Graph, Variant, type_of
 from toolwire.service.served import Served
 
 _EXAMPLES = {
@@ -16,12 +22,33 @@ _EXAMPLES = {
     "array": "[…]",
     "object": "{…}",
 }
+_CONTAINERS = frozenset({"array", "object"})
+
+
+class _Digits(str):
+    """A number with a fraction or an exponent, as it was typed."""
 
 
 class Field(NamedTuple):
     name: str
     summary: JsonObject
     is_secret: bool
+    variants: list[Variant]
+
+    @property
+    def kind(self) -> str:
+        return (
+            "any"
+            if _types(self.variants) == ALL_TYPES
+            else str(self.summary.get("format", self.summary["type"]))
+        )
+
+    @property
+    def rows(self) -> int:
+        """Of its text area, or 0 for a value that has one line."""
+        if self.is_secret and self.summary["type"] not in _CONTAINERS:
+            return 0
+        return 3 if _types(self.variants) & _CONTAINERS else int(self.kind == "string")
 
     @property
     def control(self) -> str:
@@ -40,23 +67,84 @@ class Field(NamedTuple):
         return _EXAMPLES.get(str(self.summary.get("format", self.summary["type"])), "")
 
     def read(self, text: str) -> Json:
-        """What is not JSON goes on as text, for the pipeline to repair or refuse as it would a model's."""
-        if self.summary["type"] == "string" and not self.choices:
+        """What is not JSON goes on as text, for the pipeline to repair or refuse as it would a model's.
+
+        Raises `Failure` where the pipeline would accept that text in place of the value that was meant.
+        """
+        types = _types(self.variants)
+        if self.summary["type"] == "string" and not self.choices and not types & _CONTAINERS:
             return text
         try:
-            return decode(text)
-        except (ValueError, RecursionError):
+            value = read_strictly(text, Limits().nesting)
+        except ValueError as error:
+            if "string" in types and text.lstrip().startswith(("{", "[")):
+                raise self._refusal(f"it is not valid JSON: {error}") from None
             return text
+        if self.choices:
+            return value
+        if "string" in types and type_of(value) not in types:
+            return text
+        return self._keep_digits(json.loads(text, parse_float=_Digits), self.variants)
+
+    def _keep_digits(self, value: Json, variants: list[Variant]) -> Json:
+        """A number stays text where the schema is a `Decimal`'s, and where a float would round it."""
+        if isinstance(value, dict):
+            return {key: self._keep_digits(member, _members(variants, key)) for key, member in value.items()}
+        if isinstance(value, list):
+            return [self._keep_digits(item, _items(variants, index)) for index, item in enumerate(value)]
+        if not isinstance(value, _Digits):
+            return value
+        types = _types([variant for variant in variants if variant.choices is None])
+        if types >= {"number", "string"} and not types & _CONTAINERS:
+            return str(value)
+        if _fits_float(value):
+            return float(value)
+        if "string" in types:
+            raise self._refusal(f"{shorten(value, 40)} has more digits than a float holds")
+        return str(value)
+
+    def _refusal(self, problem: str) -> Failure:
+        problem = "it cannot be sent as typed" if self.is_secret else problem
+        message = f"{self.name}: {problem}. To send it as text, write it as a JSON string, in quotes."
+        return failure("invalid_arguments", message, field=self.name)
+
+
+def _types(variants: Sequence[Variant]) -> frozenset[str]:
+    return frozenset().union(*(variant.types for variant in variants))
+
+
+def _members(variants: Sequence[Variant], name: str) -> list[Variant]:
+    return [inner for outer in variants if "object" in outer.types for inner in outer.member(name).variants]
+
+
+def _items(variants: Sequence[Variant], index: int) -> list[Variant]:
+    return [inner for outer in variants if "array" in outer.types for inner in outer.item(index).variants]
+
+
+def _fits_float(digits: str) -> bool:
+    try:
+        return Decimal(repr(float(digits))) == Decimal(digits)
+    except ArithmeticError:  # the exponent is past even Decimal's range
+        return False
 
 
 def fields_of(tool: Served) -> list[Field]:
-    secrets = tool.checker.secrets
+    secrets, objects = tool.checker.secrets, Graph(tool.input_schema).root.variants
     return [
-        Field(name, summary, secrets is not None and secrets.mask("", (name,)) == MASK)
+        Field(
+            name, summary, secrets is not None and secrets.mask("", (name,)) == MASK, _members(objects, name)
+        )
         for name, summary in summarise_parameters(tool.input_schema).items()
     ]
 
 
+def typed_text(form: Mapping[str, str], control: str) -> str:
+    """A browser sends each line break as CR LF."""
+    return form.get(control, "").replace("\r\n", "\n")
+
+
 def arguments_from(fields: Sequence[Field], form: Mapping[str, str]) -> JsonObject:
     """An empty field is left out."""
-    return {field.name: field.read(form[field.control]) for field in fields if field.control in form}
+    return {
+        field.name: field.read(typed_text(form, field.control)) for field in fields if field.control in form
+    }

@@ -18,7 +18,7 @@ logger = logging.getLogger("toolwire")
 
 class Order(msgspec.Struct, forbid_unknown_fields=True):
     tool: str
-    action: Literal["set", "promote", "rollback", "reset"]
+    action: Literal["set", "promote", "rollback", "restore", "reset"]
     version: str | None = None
     percent: float | None = None
 
@@ -36,6 +36,8 @@ def carry_out(store: Store, order: Order, operator: Caller) -> Release:
     store.settings.load()  # declares the versions added since the last look; a store in memory has no poll
     if order.action == "reset":
         store.rollouts.reset(order.tool)
+    elif order.action == "restore":
+        store.rollouts.restore(order.tool, order.version)
     else:
         store.rollouts.set(order.tool, 100 if order.action == "promote" else order.percent, order.version)
     release = store.rollouts.find(order.tool)

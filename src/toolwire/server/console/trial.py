@@ -1,46 +1,107 @@
-"""Trying a call. It takes the same pipeline as any other, under the operator's own authority."""
+"""Trying a call. It takes the same pipeline as any other, under the operator's own authority.
+
+The result page carries the key of the call that it shows, so a second click is replayed whenever it lands. A key
+changes only when the operator edits an argument or presses "Run again", and then it follows from the form alone, so
+that sending that form twice is replayed too.
+"""
+
+from typing import NamedTuple
 
 from toolwire.core.call import Call, Request, new_id
 from toolwire.core.errors import Failure
 from toolwire.core.result import Result
-from toolwire.server.console.fields import arguments_from, fields_of
+from toolwire.core.values import digest
+from toolwire.server.console.fields import arguments_from, fields_of, typed_text
 from toolwire.server.console.threads import off_loop
 from toolwire.server.console.tools import find
 from toolwire.server.console.visit import Page, Refusal, Visit
+from toolwire.service.served import Served
+
+
+class Attempt(NamedTuple):
+    """The hidden fields by which a form remembers its call."""
+
+    key: str
+    store: str
+    sent: str = ""
+    """A digest of what was typed, without the secrets. Empty until the form is sent."""
+    secrets: str = ""
+    """The controls that held a secret, which no page shows again. Separated by spaces."""
 
 
 def show(visit: Visit) -> Page:
-    return _page(visit, new_id())
+    return _page(visit)
 
 
 async def submit(visit: Visit) -> Page:
-    """The key was made with the form, so a second click or a reload is replayed and not run."""
     family, tool = find(visit)
-    key, service = visit.form.get("key", ""), visit.service
-    if not (len(key) == 32 and key.isascii() and key.isalnum()):
+    form, service = visit.form, visit.service
+    earlier = Attempt(
+        form.get("key", ""), form.get("store", visit.store.id), form.get("sent", ""), form.get("secrets", "")
+    )
+    if not (_is_key(earlier.key) and _is_key(form.get("again", earlier.key))):
         raise Refusal(400, "This form did not come from the console")
-    is_raw = visit.form.get("mode") == "json"
-    arguments = visit.form.get("json", "{}") if is_raw else arguments_from(fields_of(tool), visit.form)
-    call = Call(family.id, arguments, tool.version, idempotency_key=key)
-    request = Request([call], f"console-{key[:12]}", store_id=visit.form.get("store"))
+    if family.effect == "read":
+        attempt, key = Attempt(new_id(), visit.store.id), None
+    elif any(control not in form for control in earlier.secrets.split()):
+        # Without its secret this would be another call than the one that the operator means.
+        return await off_loop(_page, visit, earlier)
+    else:
+        attempt = _next_attempt(visit, tool, earlier)
+        key = attempt.key
     try:
+        is_raw = form.get("mode") == "json"
+        arguments = (typed_text(form, "json") or "{}") if is_raw else arguments_from(fields_of(tool), form)
+        call = Call(family.id, arguments, tool.version, idempotency_key=key)
+        request = Request([call], _trace_id(attempt), store_id=attempt.store)
         [result] = await service.pipeline.invoke(request.private_copy(service.limits), visit.caller)
     except Failure as refusal:
         result = refusal.result(family.id)
     await off_loop(visit.store.calls.flush)  # so that the link to its trace finds it
-    # While the call may be under way, the next click must ask for its result and not start another.
-    is_open = result.error is not None and result.error.retryable and result.error.executed == "unknown"
-    return await off_loop(_page, visit, key if is_open else new_id(), result, request.session_id)
+    return await off_loop(_page, visit, attempt, result)
 
 
-def _page(visit: Visit, key: str, result: Result | None = None, trace_id: str = "") -> Page:
+def _next_attempt(visit: Visit, tool: Served, earlier: Attempt) -> Attempt:
+    form = visit.form
+    if form.get("mode") == "json":
+        is_secret = {"json": tool.checker.secrets is not None}
+    else:
+        is_secret = {field.control: field.is_secret for field in fields_of(tool)}
+    typed = [control for control in is_secret if control in form]
+    sent = digest({control: typed_text(form, control) for control in typed if not is_secret[control]})
+    secrets = " ".join(control for control in typed if is_secret[control])
+    if "again" in form:
+        return Attempt(form["again"], visit.store.id, sent, secrets)
+    if earlier.sent not in ("", sent):
+        return Attempt(digest((earlier.key, sent)), visit.store.id, sent, secrets)
+    return Attempt(earlier.key, earlier.store, sent, secrets)
+
+
+def _is_key(text: str) -> bool:
+    return len(text) == 32 and text.isascii() and text.isalnum()
+
+
+def _trace_id(attempt: Attempt) -> str:
+    return f"console-{attempt.key[:12]}"
+
+
+def _page(visit: Visit, attempt: Attempt | None = None, result: Result | None = None) -> Page:
+    """An `attempt` without a `result` was not sent, for want of its secrets."""
     family, tool = find(visit)
+    attempts = {mode: Attempt(new_id(), visit.store.id) for mode in ("fields", "json")}
+    if attempt is not None:
+        attempts["json" if visit.form.get("mode") == "json" else "fields"] = attempt
+    error = result.error if result else None
+    is_changed = error is not None and error.reason == "key_reused"
     values = {
         "family": family,
         "tool": tool,
         "fields": fields_of(tool),
-        "key": key,
+        "attempts": attempts,
+        "next_key": new_id(),
         "result": result,
-        "trace_id": trace_id,
+        "trace_id": _trace_id(attempt) if attempt else "",
+        "is_changed": is_changed,
+        "is_in_doubt": result is None or is_changed or (error is not None and error.executed == "unknown"),
     }
     return Page("tool_try", values)

@@ -1,4 +1,4 @@
-// Every page works without this script. It adds local times, confirmations and live updates.
+// Every page works without this script. It adds local times, confirmations, live updates and room for pasted lines.
 "use strict";
 
 function showLocalTimes(root) {
@@ -41,9 +41,25 @@ async function follow(region) {
   }
 }
 
+// A one-line field would turn line breaks into spaces, as in a pasted private key, so a text area takes its place.
+function keepLineBreaks(event, text) {
+  const input = event.target;
+  if (!input.matches?.("input[name^='argument.']") || !/[\r\n]/.test(text ?? "")) return;
+  event.preventDefault();
+  const area = document.createElement("textarea");
+  Object.assign(area, { id: input.id, name: input.name, value: input.value, rows: 3, spellcheck: false });
+  area.classList.toggle("secret", input.type === "password");
+  area.setRangeText(text, input.selectionStart, input.selectionEnd, "end");
+  input.replaceWith(area);
+  area.focus();
+}
+
+document.addEventListener("paste", (event) => keepLineBreaks(event, event.clipboardData?.getData("text")));
+document.addEventListener("beforeinput", (event) => keepLineBreaks(event, event.data));
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  if (form.dataset.confirm && !confirm(form.dataset.confirm)) return event.preventDefault();
+  const question = event.submitter?.dataset.confirm ?? form.dataset.confirm;
+  if (question && !confirm(question)) return event.preventDefault();
   if (form.getAttribute("method") === "post") event.submitter?.setAttribute("aria-busy", "true");
 });
 addEventListener("pageshow", () => {
