@@ -7,9 +7,10 @@ import zoneinfo
 from contextlib import asynccontextmanager
 
 import pytest
+from aiohttp import web
 
 from tests.agent.providers import anthropic_server, calls, openai_server, refuses, says
-from tests.support import TOOLWIRE, echo_tool, run, service_of
+from tests.support import TOOLWIRE, echo_tool, mock, run, service_of
 from toolwire import Access, Agent, Service, ToolError
 from toolwire.agent import AnthropicModel, Called, Calling, ModelError, OpenAIModel, Outcome, Text
 from toolwire.examples.calendar import create_service
@@ -188,3 +189,19 @@ def test_chat_says_how_to_set_a_model_and_ends_on_ctrl_c(tmp_path):
         process.send_signal(signal.SIGINT)
         process.wait(20)
         assert "Traceback" not in process.stderr.read()
+
+
+@pytest.mark.parametrize(
+    ("item", "stop"), [({"code": 7, "message": "Busy."}, "write_in_doubt"), ({"code": 0}, "done")]
+)
+async def test_a_write_that_a_foreign_service_fails_without_saying_whether_it_ran_stops_the_agent(item, stop):
+    async def answer(request):
+        if request.method == "GET":
+            return web.Response(status=404)
+        is_list = "requestType" in await request.json()
+        return web.json_response(
+            {"toolSyncList": [{"toolId": "pay"}]} if is_list else {"toolResultList": [item]}
+        )
+
+    async with mock(answer) as url, agent_of(url, [calls(("pay", {})), says("Paid.")]) as (agent, _):
+        assert (await agent.run("Pay.")).stop == stop

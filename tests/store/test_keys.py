@@ -107,3 +107,13 @@ async def test_tls_with_a_private_ca_and_the_log_from_a_shell(tmp_path):
     assert run("calls", "--failed", cwd=tmp_path).stdout == ""
     assert run("calls", "settle", "nothing", "--ran", cwd=tmp_path).returncode == 2
     assert "There is no store" in run("calls", cwd=tmp_path.parent).stderr
+
+
+async def test_keys_of_one_level_each_get_the_list_of_their_own_patterns():
+    service = service_of(echo_tool("pay"), echo_tool("price"))
+    keys = {name: key_for(service, name, tools=[name]) for name in ("pay", "price")}
+    async with serving(service) as url:
+        for name, key in keys.items():
+            assert [tool["tool_id"] for tool in (await http(f"{url}/function-call/tools", key=key)).json] == [
+                name
+            ]

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import sqlite3
 from contextlib import closing
@@ -7,6 +8,8 @@ import pytest
 
 from tests.store.released import DECLINED, IN_DOUBT, PAID, STORES, UNKEYED, contents, shop
 from tests.support import http, invoke, item, serving
+from toolwire import Tool
+from toolwire.store.store import database_at
 
 RELEASED_FORMATS = sorted({int(file.name.partition("-")[0]) for file in STORES.glob("*.sql")})
 
@@ -45,3 +48,30 @@ async def test_a_store_of_every_released_format_opens_whole(format, store):
     assert in_doubt["errorDetail"]["reason"] == "outcome_unknown"
     assert (unkeyed["replayed"], unkeyed["data"]) == (True, {"result": "A19: 5"})
     assert price["toolVersion"] == "1.1"
+
+
+async def test_a_format_1_claim_that_was_forwarded_or_holds_an_odd_error_is_still_answered(store):
+    facts, runs = restore(1, store), []
+    database = database_at(store)
+    with database.transaction() as connection:
+        connection.change(
+            "UPDATE toolwire_claims SET state = 'open', outcome = 'upstream' WHERE tool = 'ship'"
+        )
+        for good, odd in (
+            ('"error_field":""', '"error_field":null'),
+            ('"reason":"tool_error"', '"reason":1002'),
+        ):
+            connection.change("UPDATE toolwire_claims SET outcome = replace(outcome, ?, ?)", good, odd)
+        [(claim_id,)] = connection.query("SELECT id FROM toolwire_claims WHERE tool = 'ship'")
+    database.close()
+    service = shop(store, runs)
+
+    async def ship(arguments, ctx):
+        return {"key": ctx.idempotency_key}
+
+    service.add(Tool(name="ship", handler=ship))
+    async with serving(service) as url:
+        declined, shipped = await invoke(url, DECLINED, IN_DOUBT, key=facts["keys"]["shop"])
+    assert (declined["replayed"], declined["errorDetail"]["reason"]) == (True, "1002")
+    released_key = hashlib.sha256(f'["{facts["store_id"]}","{claim_id}"]'.encode()).hexdigest()[:32]
+    assert shipped["toolOutputParam"] == {"key": released_key}

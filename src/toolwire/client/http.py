@@ -23,6 +23,18 @@ class Answer(NamedTuple):
     body: bytes
 
 
+class AbortingResponse(aiohttp.ClientResponse):
+    """Drops its connection at once when it is given up on, so that the service learns that nobody waits.
+
+    aiohttp would end TLS politely and wait for the peer, which nginx does not take for a disconnect.
+    """
+
+    def close(self) -> None:
+        if self.connection is not None and self.connection.transport is not None:
+            self.connection.transport.abort()
+        super().close()
+
+
 def parse_url(url: str) -> yarl.URL:
     try:
         parsed = yarl.URL(url)
@@ -58,7 +70,12 @@ def trust(ca: str | None) -> ssl.SSLContext | bool:
 
 def open_session(headers: Mapping[str, str], tls: ssl.SSLContext | bool) -> aiohttp.ClientSession:
     connector = aiohttp.TCPConnector(limit=_MAX_CONNECTIONS, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=tls)
-    return aiohttp.ClientSession(connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar())
+    return aiohttp.ClientSession(
+        connector=connector,
+        headers=headers,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        response_class=AbortingResponse,
+    )
 
 
 async def exchange(

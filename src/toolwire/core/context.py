@@ -14,6 +14,9 @@ class Held(Protocol):
     """The claim under which a call runs."""
 
     @property
+    def is_keyed(self) -> bool: ...
+
+    @property
     def upstream_store(self) -> str: ...
 
     @property

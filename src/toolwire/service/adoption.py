@@ -134,6 +134,8 @@ class Adoption:
             # A key that was freed may have been taken again since, by any call.
             if now is None or now.fingerprint != adopted.fingerprint or now.state is ClaimState.WAITING:
                 return None
+            if now.waiter is not None and (now.is_abandoned or now.waiter != self._waiter):
+                raise failure("deadline", "The caller stopped waiting.")  # its cancel reached another replica
             if now.state is not ClaimState.RUNNING:
                 return now
             if now.has_stale_lease:

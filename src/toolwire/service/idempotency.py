@@ -89,6 +89,10 @@ class ClaimedCall:
         return self._claim.onward_key
 
     @property
+    def is_keyed(self) -> bool:
+        return bool(self._claim.key)
+
+    @property
     def upstream_store(self) -> str:
         return self._claim.upstream_store
 

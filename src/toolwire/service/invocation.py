@@ -219,7 +219,7 @@ class Invocation:
         elif self.effect != "read":
             message += " It may still take effect."
         late = failure("deadline", message, executed="no" if is_unrun else "unknown")
-        return late.judged(self.effect, is_keyed=bool(self.claim and self.call.idempotency_key))
+        return late.judged(self.effect, is_keyed=self.claim is not None and self.claim.is_keyed)
 
     def _stop_if_safe(self) -> bool:
         """Cancel the work if that tears nothing. Returns whether the call provably has not run and never will."""

@@ -1,5 +1,6 @@
 """Another GB/Z 185.7 service as a source."""
 
+import asyncio
 import contextlib
 import dataclasses
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from toolwire.wire.gbz_access import SUCCESS_FIELDS
 
 _DESCRIBED = [field.name for field in dataclasses.fields(ToolInfo)]
 _ANSWER_MARGIN = 0.5
+_POLL_SECONDS = 0.2
 _IN_DOUBT = frozenset({"connection_lost", "deadline", "in_progress", "outcome_unknown"})
 
 
@@ -69,7 +71,18 @@ class UpstreamSource:
         return Tool(handler=forward, fill_defaults=False, strict_output=not is_checked, **options)
 
     async def _forward(self, tool: ToolInfo, arguments: JsonObject, ctx: Context) -> Result:
-        """Once. After a lost answer it is the caller who resends, and the same onward key then finds the result."""
+        """A caller without a key cannot be told to ask again, so its resend waits here for a call in progress."""
+        while True:
+            try:
+                return await self._forward_once(tool, arguments, ctx)
+            except Resumable as doubt:
+                is_keyed = ctx._claim is None or ctx._claim.is_keyed
+                if is_keyed or doubt.detail.reason != "in_progress" or ctx.remaining < 2 * _POLL_SECONDS:
+                    raise
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _forward_once(self, tool: ToolInfo, arguments: JsonObject, ctx: Context) -> Result:
+        """After a lost answer it is the caller who resends, and the same onward key then finds the result."""
         seconds = max(ctx.remaining, 0.001)
         # The store that an earlier attempt went to, if that attempt is in doubt.
         earlier_store = ctx._claim.upstream_store if ctx._claim else ""
