@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from toolwire.core.envelope import EnvelopeSetting, read_envelope
 from toolwire.core.errors import ConfigError
 from toolwire.core.values import JsonObject
 
@@ -56,6 +57,8 @@ class Tool(ToolInfo):
     """Off to pass on an output that is off its schema, with a warning in the log."""
     log_arguments: bool = True
     """Off to keep this tool's arguments, and the messages that may quote them, out of the call log."""
+    envelope: EnvelopeSetting = None
+    """Where the handler's answers hold their code, message and data. `output_schema` is then the whole answer's."""
 
     def __post_init__(self) -> None:
         ToolInfo.__post_init__(self)
@@ -73,6 +76,10 @@ class Tool(ToolInfo):
             raise self._mistake(f"canary must be a percent from 0 to 100, not {self.canary!r}")
         if not callable(self.handler):
             raise self._mistake("handler must be an async function of (arguments, ctx)")
+        try:
+            read_envelope(self.envelope)
+        except ConfigError as error:
+            raise self._mistake(str(error)) from None
 
     def _mistake(self, message: str) -> ConfigError:
         return ConfigError(f"Tool {self.name!r}: {message}.")

@@ -3,6 +3,7 @@
 import functools
 from dataclasses import InitVar, dataclass, field, fields
 
+from toolwire.core.envelope import Envelope, read_envelope
 from toolwire.core.errors import ConfigError
 from toolwire.core.limits import MIB
 from toolwire.core.tool import Tool
@@ -12,6 +13,7 @@ from toolwire.schema.normalise import normalise
 from toolwire.schema.output import data_schema
 from toolwire.schema.patterns import may_backtrack
 from toolwire.schema.shape import Graph, compile_schema
+from toolwire.service.envelope_schema import unwrapped_schema
 
 _OPTIONS = [option.name for option in fields(Tool)]
 
@@ -24,6 +26,9 @@ class Proven(Tool):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Served(Tool):
     max_depth: InitVar[int]
+    answer_schema: JsonObject | None = field(repr=False, compare=False)
+    """Of what the handler returns. It differs from `output_schema` where an envelope is taken off."""
+    answer_envelope: Envelope | None = field(repr=False, compare=False)
     checker: Checker = field(init=False, repr=False, compare=False)
 
     def __post_init__(self, max_depth: int) -> None:
@@ -45,14 +50,17 @@ def prepare(tool: Tool, *, repair: bool, max_depth: int) -> Served:
         raise ConfigError(f"Expected a Tool, not {tool!r}. For a function, use service.tool(function).")
     options = {name: getattr(tool, name) for name in _OPTIONS}
     options["repair"] = repair if tool.repair is None else tool.repair
-    if type(tool) is Proven:
+    envelope = options["answer_envelope"] = read_envelope(tool.envelope)
+    options["answer_schema"] = tool.output_schema
+    if type(tool) is Proven and envelope is None:
         return Served(max_depth=max_depth, **options)
     side = "input"
     try:
         options["input_schema"] = _arguments_schema(_read(tool.input_schema))
         side = "output"
         if tool.output_schema is not None:
-            options["output_schema"] = data_schema(_read(tool.output_schema))
+            answer = options["answer_schema"] = data_schema(_read(tool.output_schema))
+            options["output_schema"] = answer if envelope is None else _data_schema_within(answer, envelope)
     except ValueError as error:
         raise ConfigError(f"Tool {tool.name!r}: its {side} schema is not valid: {error}") from None
     served = Served(max_depth=max_depth, **options)
@@ -85,6 +93,12 @@ def _read(schema: Json) -> JsonObject:
     if normalised.get("type") not in ("object", "array"):
         compile_schema(normalised)  # only a sound schema can be asked for its types
     return normalised
+
+
+def _data_schema_within(answer: JsonObject, envelope: Envelope) -> JsonObject | None:
+    compile_schema(answer)  # only a sound schema can be taken apart
+    unwrapped = unwrapped_schema(answer, envelope)
+    return None if unwrapped is None else data_schema(unwrapped)
 
 
 def _arguments_schema(schema: JsonObject) -> JsonObject:

@@ -10,6 +10,7 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 from toolwire.core.call import Request
 from toolwire.core.caller import DEFAULT_LEVELS, Caller
 from toolwire.core.catalog import Catalog
+from toolwire.core.envelope import EnvelopeSetting
 from toolwire.core.errors import ConfigError, suggest
 from toolwire.core.family import Family
 from toolwire.core.feed import Change, Feed
@@ -40,6 +41,7 @@ class ToolOptions(TypedDict, total=False):
     timeout: float
     canary: float
     repair: bool
+    envelope: EnvelopeSetting
 
 
 class Service:

@@ -1,0 +1,41 @@
+"""Cutting a backend's stack trace out of a message that a caller will read."""
+
+import logging
+import re
+
+from toolwire.core.values import shorten
+
+logger = logging.getLogger("toolwire")
+
+# A trace may be on one line, or quoted in JSON, where a line break is a backslash and a letter.
+_AT = r"(?:(?<![A-Za-z])|\\[nt])(?:at|在) (?:async |new )?"
+_TRACE = re.compile(
+    "|".join(
+        [
+            r'Traceback \(most recent|File \\?"[^"\n]{1,300}", line \d',  # Python
+            _AT + r"[\w$/@-]{1,200}(?:\.[\w$<>`+|,/@\[\]-]{1,200}){2,30}\(",  # Java and .NET
+            rf"(?:{_AT}|(?<![\w$.]))[\w$.<>]{{1,300}}\([\w$]{{1,200}}\.(?:java|kt|scala|groovy):\d+\)",
+            _AT + r"[\w.<>]{1,300}\([^()\n]{0,300}\) (?:in|位置) [^\n]{1,300}?:(?:line|行号) \d",  # .NET
+            _AT + r"\S{1,200} (?:\[as \w+\] )?\((?:node:|[^()\n]{0,300}\.[cm]?[jt]sx?:\d)",  # Node
+            _AT + r"(?:node:\w|(?:file:|/|[A-Z]:\\)\S{1,300}\.[cm]?[jt]sx?:\d+:\d)",
+            r"goroutine \d+ \[|(?<!\S)\S{1,300}\s{1,9}/\S{1,300}\.go:\d+(?![\d:])",  # Go
+            r"Stack trace:|#0 /|(?<!\S)\S{1,300}\.rb:\d+:in ",  # PHP and Ruby
+        ]
+    )
+)
+_EXCEPTION_CLASS = re.compile(
+    r"(?<![A-Za-z0-9_$.])(?:[A-Za-z0-9_$]+\.)+[A-Za-z0-9_$]*(?:Exception|Error)\b:? ?"
+)
+_TRAILING = re.compile(r"(?:\\[nrt]|[\s:：,;\[(\"]){1,40}\Z")
+_SEARCHED_LENGTH = 20_000
+_LOGGED_LENGTH = 2000
+
+
+def without_stack_trace(message: str) -> str:
+    """What the message says before its trace. The trace goes to the log, for the operator."""
+    found = _TRACE.search(message, 0, _SEARCHED_LENGTH)
+    if found is None:
+        return message
+    logger.warning("A backend's stack trace is kept from the caller: %r", shorten(message, _LOGGED_LENGTH))
+    said = _TRAILING.sub("", _EXCEPTION_CLASS.sub("", message[: found.start()])).strip()
+    return said or "The backend crashed. The service's log has its stack trace."
