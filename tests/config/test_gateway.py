@@ -79,7 +79,7 @@ exclude = ["get_c"]
 authority = "sensitive"
 description = "Partner."
 tools.get_a = { authority = "admin", effect = "read", timeout = 3, description = "Ours." }
-tools.get_bb = { authority = "admin" }
+tools.get_bb = { timeout = 1 }
 """
     async with serving(upstream) as url, gateway_to(tmp_path, url, policy) as service:
         described = [

@@ -106,7 +106,7 @@ def thing(*required, **properties):
 )
 async def test_real_documents_import_whole(api, name, count, files, caplog):
     path = shared(f"openapi/{name}")
-    async with api(path) as it:
+    async with api(path, settings="envelope = false" if "gin" in name else "") as it:
         assert [reason[:18] for reason in it.health.skipped.values()] == ["its body is binary"] * files
         assert len(it.tools) + files == (count or path.read_text().count('"operationId"'))
         assert "without its output schema" not in caplog.text
@@ -389,7 +389,7 @@ async def test_credentials_stay_with_the_apis_origin(api):
         ("post", 429, (50003, "rate_limited", "no", True)),
         ("post", 504, (50002, "deadline", "unknown", False)),
         ("post", 503, (50003, "overloaded", "unknown", False)),
-        ("put", 500, (50003, "tool_crashed", "unknown", True)),
+        ("put", 500, (50003, "tool_crashed", "unknown", False)),
     ],
 )
 async def test_statuses(api, method, status, expected, caplog):

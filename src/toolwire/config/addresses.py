@@ -11,6 +11,14 @@ from toolwire.config.settings import Address
 from toolwire.core.errors import ConfigError
 from toolwire.core.extras import require
 from toolwire.core.limits import Limits
+from toolwire.sources.redaction import Redactor
+from toolwire.sources.secrets import (
+    Setting,
+    is_secret_name,
+    settings_in_command,
+    settings_in_path,
+    settings_within,
+)
 from toolwire.sources.source import Offer, Source
 
 _URL = re.compile(r"https?://[^/\s]", re.IGNORECASE)
@@ -50,24 +58,28 @@ def imported_source(name: str, address: Address, folder: Path, limits: Limits) -
                 f"the header {header!r} holds a line break or another character that HTTP forbids."
             )
     ca = None if address.ca is None else str(_existing(_path(address.ca, folder)))
+    redactor = _redactor(address)
     if address.gbz185 is not None:
-        from toolwire.client.remote import Remote
         from toolwire.sources.upstream import UpstreamSource
+        from toolwire.sources.upstream_remote import UpstreamRemote
 
         url = _url("gbz185", address.gbz185)
-        return UpstreamSource(Remote(url, key=address.key, name=name, ca=ca, headers=address.headers))
+        return UpstreamSource(
+            UpstreamRemote(url, key=address.key, name=name, ca=ca, headers=address.headers), redactor
+        )
     if address.openapi is not None:
         from toolwire.sources.openapi import OpenApiSource
 
         file = local_document(address, folder)
         return OpenApiSource(
             name,
-            _existing(file) if file else address.openapi,
+            _existing(file) if file else _url("openapi", address.openapi),
             base_url=address.base_url and _url("base_url", address.base_url),
             headers=address.headers,
             query=address.query,
             ca=ca,
             limits=limits,
+            redactor=redactor,
         )
     require("mcp", "mcp", "An MCP source")
     from toolwire.sources.mcp import HttpSource, StdioSource
@@ -76,16 +88,36 @@ def imported_source(name: str, address: Address, folder: Path, limits: Limits) -
         if address.headers or address.ca:
             raise ConfigError("headers and ca go with a URL. A command takes env.")
         cwd = _path(address.cwd or ".", folder)
-        return StdioSource(name, address.mcp, env=address.env, cwd=cwd, limits=limits)
+        return StdioSource(name, address.mcp, env=address.env, cwd=cwd, limits=limits, redactor=redactor)
     if address.env or address.cwd:
         raise ConfigError("env and cwd go with a command. A URL takes headers.")
     url = _url("mcp", address.mcp or "", ' A command is a list of words, as in ["npx", "-y", "…"].')
-    return HttpSource(name, url, headers=address.headers, ca=ca, limits=limits)
+    return HttpSource(name, url, headers=address.headers, ca=ca, limits=limits, redactor=redactor)
+
+
+def _redactor(address: Address) -> Redactor:
+    given = [*address.headers.items(), *address.query.items(), *address.env.items()]
+    given += [(name, value) for name, value in address.variables.items() if is_secret_name(name)]
+    settings = [Setting(name, value) for name, value in given]
+    settings.append(Setting("Bearer", address.key or "", is_secret=True))
+    for url in (address.openapi, address.base_url, address.gbz185, address.mcp):
+        settings += settings_within(url) if isinstance(url, str) else ()
+    if address.mcp is not None:
+        settings += (
+            settings_in_path(address.mcp)
+            if isinstance(address.mcp, str)
+            else settings_in_command(address.mcp)
+        )
+    return Redactor(settings)
 
 
 def _url(setting: str, url: str, advice: str = "") -> str:
-    if not _URL.match(url):
-        raise ConfigError(f"{setting} must be a URL that begins with http:// or https://.{advice}")
+    from toolwire.client.http import parse_url
+
+    try:
+        parse_url(url)
+    except ConfigError:  # its message quotes the URL, which may hold a password
+        raise ConfigError(f"{setting} must be a URL that begins with http:// or https://.{advice}") from None
     return url
 
 

@@ -39,11 +39,10 @@ class Connection:
         finally:
             self._calls -= 1
 
-    async def close(self, patience: float = 0) -> None:
-        """Waits up to `patience` seconds for its calls, so that an edit of the file tears none."""
-        deadline = time.monotonic() + patience
+    async def close(self, *, drain: bool) -> None:
+        """With `drain` it first waits for its calls, each of which has a bound, so that an edit tears none."""
         try:
-            while self._calls and time.monotonic() < deadline:
+            while drain and self._calls:
                 await asyncio.sleep(0.05)
         finally:
             self._task.cancel()

@@ -1,18 +1,22 @@
 """A source's tools as the gateway serves them: chosen, renamed and overridden by its policy."""
 
-import fnmatch
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, NamedTuple
 
 from toolwire.config.connection import Connection
+from toolwire.config.rules import Names, Rules, Withheld
 from toolwire.config.settings import Overrides, Policy
+from toolwire.core.caller import DEFAULT_LEVELS
 from toolwire.core.context import Context
-from toolwire.core.errors import ConfigError, suggest
-from toolwire.core.tool import Handler, Tool
+from toolwire.core.envelope import read_envelope
+from toolwire.core.errors import ConfigError
+from toolwire.core.tool import EFFECTS, Handler, Tool
 from toolwire.core.values import JsonObject
 from toolwire.service.served import Served
-from toolwire.sources.source import Offer
+from toolwire.sources.screening import ScreenedHandler
+from toolwire.sources.source import Offer, Stated
 from toolwire.wire.names import imported_name
 
 _DESCRIBING = [field.name for field in fields(Tool) if field.name != "handler"]
@@ -48,55 +52,99 @@ class Importer:
         self._known: dict[tuple[str, str], Imported] = {}
 
     def take(self, offer: Offer, policy: Policy, *, keeps_ids: bool) -> tuple[list[Imported], dict[str, str]]:
-        """The tools, and the reason for each that is missing. One faulty tool costs only itself."""
-        skipped = {id: reason for id, reason in offer.skipped.items() if _is_chosen(policy, id)}
+        """The tools, and the reason for each that is missing. One faulty tool costs only itself.
+
+        Raises `Withheld` if none may be served.
+        """
+        own_names = {id: id for id in offer.skipped} | {tool.id: tool.name for tool in offer.tools}
+        names = {id: Names((id, name), self._listed(id, name, keeps_ids)) for id, name in own_names.items()}
+        rules = Rules(policy, names)
+        self._check_wrappers(offer, policy, rules)
+        skipped = {id: reason for id, reason in offer.skipped.items() if rules.is_chosen(id)}
         taken: dict[tuple[str, str], Imported] = {}
         for tool in offer.tools:
-            if _is_chosen(policy, tool.id, tool.name):
+            if rules.is_chosen(tool.id):
                 try:
-                    taken[tool.id, tool.version] = self._import(tool, policy, keeps_ids)
+                    options = self._options(tool, policy, rules.overrides(tool.id), keeps_ids)
+                    has_effect = bool(policy.effect or rules.overrides(tool.id).effect)
+                    taken[tool.id, tool.version] = self._import(tool, options, offer, has_effect)
                 except ConfigError as error:
                     skipped[tool.id] = str(error)
         self._known = taken
-        words = {*offer.skipped, *(word for tool in offer.tools for word in (tool.id, tool.name))}
-        for pattern in (*policy.tools, *(policy.include or ()), *policy.exclude):
-            if pattern not in words and (pattern in policy.tools or not _fits([pattern], words)):
-                skipped[pattern] = (
-                    f"The file names it, but the source has no such tool.{suggest(pattern, words)}"
-                )
-        return list(taken.values()), skipped
+        return list(taken.values()), skipped | rules.unused
 
-    def _import(self, tool: Tool, policy: Policy, keeps_ids: bool) -> Imported:
+    def _listed(self, id: str, name: str, keeps_ids: bool) -> tuple[str, str]:
+        return (id, name) if keeps_ids else (f"{self._source}.{id}", imported_name(self._source, name))
+
+    def _check_wrappers(self, offer: Offer, policy: Policy, rules: Rules) -> None:
+        if policy.envelope is not None or 2 * len(offer.wrappers) <= len(offer.tools):
+            return
+        lines = Counter(
+            line
+            for id, line in offer.wrappers.items()
+            if rules.is_chosen(id) and rules.overrides(id).envelope is None
+        )
+        if lines:
+            raise Withheld(
+                "Its document wraps answers in a code and a message, so a failure would count as a success. "
+                "If its codes never mean failure, set envelope to false. Otherwise add this line to "
+                f"[sources.{self._source}], with the API's own code for success, which is often 0, 1 or 200: "
+                f"{lines.most_common(1)[0][0]}"
+            )
+
+    def _options(self, tool: Tool, policy: Policy, overrides: Overrides, keeps_ids: bool) -> dict[str, Any]:
         if self._gateway_id in tool.via or len(tool.id) > _LONGEST_ID:
             raise ConfigError("It comes from this gateway itself: the gateways form a loop.")
         options = {name: getattr(tool, name) for name in _DESCRIBING}
+        if isinstance(tool, Served):
+            options["output_schema"] = tool.answer_schema
         options["via"] = (*tool.via, self._gateway_id)
-        if not keeps_ids:
-            options |= {"id": f"{self._source}.{tool.id}", "name": imported_name(self._source, tool.name)}
+        options["id"], options["name"] = self._listed(tool.id, tool.name, keeps_ids)
         options |= _overridden(policy)
-        if policy.description:
-            options["description"] = f"{policy.description}\n\n{tool.description}".strip()
-        options |= _overridden(policy.tools.get(tool.id) or policy.tools.get(tool.name) or Overrides())
+        # A setting for the whole source also reaches tools that its author never saw, so it weakens none.
+        options["authority"] = self._raised(tool.authority, policy.authority)
+        options["effect"] = max(tool.effect, policy.effect or tool.effect, key=EFFECTS.index)
+        options["envelope"] = policy.envelope if tool.envelope is None else tool.envelope
+        options["description"] = (
+            f"{policy.description}\n\n{tool.description}".strip() if policy.description else tool.description
+        )
+        options |= _overridden(overrides)
         if options["authority"] not in self._levels:
-            raise ConfigError(f"Its authority {options['authority']!r} is no level here. Set one for it.")
+            raise ConfigError(
+                f"Its authority {options['authority']!r} is no level here. Set one for this tool."
+            )
+        return options
+
+    def _raised(self, own: str, floor: str | None) -> str:
+        if floor is None:
+            return own
+        if own in self._levels:
+            return max(own, floor, key=self._levels.index)
+        # A level from elsewhere cannot be compared, unless it is the default or the floor is the highest here.
+        return floor if own == DEFAULT_LEVELS[0] or floor == self._levels[-1] else own
+
+    def _import(self, tool: Tool, options: dict[str, Any], offer: Offer, has_effect: bool) -> Imported:
+        handler = tool.handler
+        if offer.redactor is not None:
+            for name in ("description", "input_schema", "output_schema"):
+                options[name] = offer.redactor.data(options[name])
+            stated = Stated(has_effect, read_envelope(options["envelope"]))
+            finds_failures = options["envelope"] is None and not offer.is_toolwire
+            handler = ScreenedHandler(handler, offer.redactor, stated, finds_failures=finds_failures)
         known = self._known.get((tool.id, tool.version))
-        if known is not None and known.options == options:
-            return known._replace(handler=tool.handler)
+        # To Python a success code of `false` equals one of 0, so an edit between the two shows only in the text.
+        if (
+            known
+            and known.options == options
+            and repr(known.options["envelope"]) == repr(options["envelope"])
+        ):
+            return known._replace(handler=handler)
         relay = Relay()
-        return Imported(self._prepare(Tool(handler=relay, **options)), options, relay, tool.handler)
+        return Imported(self._prepare(Tool(handler=relay, **options)), options, relay, handler)
 
 
 def _overridden(overrides: Overrides) -> dict[str, Any]:
-    options = {name: getattr(overrides, name) for name in ("authority", "effect", "timeout", "description")}
+    names = ("authority", "effect", "timeout", "description", "envelope")
+    options = {name: getattr(overrides, name) for name in names}
     options["strict_output"] = None if overrides.output is None else overrides.output == "strict"
     return {name: value for name, value in options.items() if value is not None}
-
-
-def _is_chosen(policy: Policy, *words: str) -> bool:
-    return (policy.include is None or _fits(policy.include, words)) and not _fits(policy.exclude, words)
-
-
-def _fits(patterns: Iterable[str], words: Iterable[str]) -> bool:
-    return any(
-        word == pattern or fnmatch.fnmatchcase(word, pattern) for pattern in patterns for word in words
-    )

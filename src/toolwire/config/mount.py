@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from toolwire.config.connection import Connection
 from toolwire.config.imports import Importer
+from toolwire.config.rules import Withheld
 from toolwire.config.settings import Policy
 from toolwire.core.health import SourceHealth
 from toolwire.core.values import number_of
@@ -14,7 +15,6 @@ from toolwire.sources.source import Offer, Source
 
 logger = logging.getLogger("toolwire")
 
-_DRAIN_SECONDS = 300.0
 _SKIPS_LOGGED = 50
 
 
@@ -31,6 +31,8 @@ class Mount:
         self._current: Connection | None = None
         self._next: tuple[Connection, str] | None = None
         self._imported: tuple[Offer, Policy] | None = None
+        self._withheld = ""
+        """Why none of its tools is served, though it is connected."""
         self._retiring: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
         self._follower = asyncio.create_task(self._follow())
@@ -49,11 +51,11 @@ class Mount:
         for task in self._retiring:
             task.cancel()
         connections = filter(None, (self._current, self._next and self._next[0]))
-        closing = [connection.close(_DRAIN_SECONDS if drain else 0) for connection in connections]
+        closing = [connection.close(drain=drain) for connection in connections]
         await asyncio.gather(self._follower, *closing, *self._retiring, return_exceptions=True)
 
     def _retire(self, connection: Connection) -> None:
-        task = asyncio.create_task(connection.close(_DRAIN_SECONDS))
+        task = asyncio.create_task(connection.close(drain=True))
         self._retiring.add(task)
         task.add_done_callback(self._retiring.discard)
 
@@ -70,7 +72,8 @@ class Mount:
                 self._report()
             except Exception:
                 logger.exception("The tools of source %s cannot be imported", self.health.name)
-                self.health.become("down", "Its tools cannot be imported; the log has the cause.")
+                self._withhold("Its tools cannot be imported; the log has the cause.")
+                self.health.become("down", self._withheld)
             finally:
                 if previous is not None and previous is not self._current:
                     self._retire(previous)
@@ -78,10 +81,18 @@ class Mount:
                 self.tried.set()
 
     async def _import(self, connection: Connection, offer: Offer, policy: Policy) -> None:
-        if self._imported is not None and self._imported[0] is offer and self._imported[1] == policy:
+        # Policies are compared by identity, because two whose success codes are 0 and `false` are equal.
+        if self._imported is not None and self._imported[0] is offer and self._imported[1] is policy:
             return
         keeps_ids = self.health.kind == "python"
-        imported, skipped = await asyncio.to_thread(self._importer.take, offer, policy, keeps_ids=keeps_ids)
+        try:
+            imported, skipped = await asyncio.to_thread(
+                self._importer.take, offer, policy, keeps_ids=keeps_ids
+            )
+        except Withheld as cause:
+            self._withhold(f"Its tools are withheld. {cause}")
+            return
+        self._withheld = ""
         for one in imported:
             one.relay.connection, one.relay.handler = connection, one.handler
         news = [(id, reason) for id, reason in skipped.items() if self.health.skipped.get(id) != reason]
@@ -93,10 +104,19 @@ class Mount:
         self.health.tools, self.health.skipped = len(imported), skipped
         self._publish()
 
+    def _withhold(self, cause: str) -> None:
+        """The tools from before go too, since they were made under rules or names that no longer hold."""
+        self._withheld, self._imported, self.tools = cause, None, []
+        self.health.tools, self.health.skipped = 0, {}
+        self._publish()
+
     def _report(self) -> None:
         health, before = self.health, (self.health.state, self.health.cause)
         new_fault = self._next[0].fault if self._next else None
-        if self._current is not None and self._current.fault is None:
+        if self._withheld:
+            fault = new_fault or (self._current and self._current.fault)
+            health.become("down", f"{fault} {self._withheld}" if fault else self._withheld)
+        elif self._current is not None and self._current.fault is None:
             cause = (
                 f"Its last good settings stay, because the new ones fail. {new_fault}" if new_fault else ""
             )

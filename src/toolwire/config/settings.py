@@ -13,6 +13,7 @@ import msgspec
 
 from toolwire.config.mcp_servers import as_sources
 from toolwire.core.caller import DEFAULT_LEVELS
+from toolwire.core.envelope import read_envelope
 from toolwire.core.errors import ConfigError, suggest
 from toolwire.core.limits import Limits
 from toolwire.core.tool import Effect
@@ -35,6 +36,8 @@ class Overrides(msgspec.Struct, kw_only=True):
     timeout: Annotated[float, msgspec.Meta(gt=0, lt=1e9)] | None = None
     description: str | None = None
     output: Literal["strict", "warn"] | None = None
+    envelope: Any = None
+    """A table, or `false` for answers that have no envelope."""
 
 
 class Policy(Overrides):
@@ -59,6 +62,8 @@ class Address(msgspec.Struct, kw_only=True):
     base_url: str | None = None
     key: str | None = None
     ca: str | None = None
+    variables: dict[str, str] = {}
+    """Not a setting: the environment's values that went into the others, since a name may show one to be a secret."""
 
     @property
     def kind(self) -> str:
@@ -111,7 +116,8 @@ def _source(name: str, table: Json, levels: tuple[str, ...]) -> tuple[Address, P
     place = f"sources.{name}"
     if not name.strip() or not name.isprintable():
         raise ConfigError(f"{name!r} cannot be the name of a source.")
-    _check_keys(table, Address.__struct_fields__ + Policy.__struct_fields__, place)
+    known = [key for key in Address.__struct_fields__ + Policy.__struct_fields__ if key != "variables"]
+    _check_keys(table, known, place)
     kinds = [kind for kind in _OPTIONS_OF if kind in table]
     if len(kinds) != 1:
         raise ConfigError(f"{place} needs exactly one of: {', '.join(_OPTIONS_OF)}.")
@@ -121,9 +127,18 @@ def _source(name: str, table: Json, levels: tuple[str, ...]) -> tuple[Address, P
     policy = _convert(table, Policy, place)
     for tool, overrides in table.get("tools", {}).items():
         _check_keys(overrides, Overrides.__struct_fields__, f"{place}.tools.{tool}")
+    for where, rule in {
+        "": policy,
+        **{f".tools.{tool}": rule for tool, rule in policy.tools.items()},
+    }.items():
+        try:
+            read_envelope(rule.envelope)
+        except ConfigError as error:
+            raise ConfigError(f"{place}{where}: {error}.") from None
     for level in {one.authority for one in (policy, *policy.tools.values())} - {None, *levels}:
         raise ConfigError(f"{place}: there is no authority {level!r}. The levels: {', '.join(levels)}.")
-    return _convert(_expanded(reached, place), Address, place), policy
+    variables: dict[str, str] = {}
+    return _convert(_expanded(reached, place, variables) | {"variables": variables}, Address, place), policy
 
 
 def _check_keys(table: Json, known: Iterable[str], place: str) -> None:
@@ -142,17 +157,20 @@ def _convert(table: JsonObject, kind: type[T], place: str) -> T:
         raise ConfigError(f"{place}: {str(error).replace('`$.', '`')}.") from None
 
 
-def _expanded(value: Any, place: str) -> Any:
+def _expanded(value: Any, place: str, used: dict[str, str]) -> Any:
+    """Also notes in `used` each variable that it fills in."""
+
     def look_up(found: re.Match[str]) -> str:
         escaped, name, default = found.groups()
         if escaped:
             return found[0][1:]
         if default is None and name not in os.environ:
             raise ConfigError(f"{place} uses ${{{name}}}, which is not set in the environment.")
-        return os.environ.get(name) or default or ""
+        used[name] = os.environ.get(name) or default or ""
+        return used[name]
 
     if isinstance(value, dict):
-        return {key: _expanded(one, place) for key, one in value.items()}
+        return {key: _expanded(member, place, used) for key, member in value.items()}
     if isinstance(value, list):
-        return [_expanded(one, place) for one in value]
+        return [_expanded(item, place, used) for item in value]
     return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value

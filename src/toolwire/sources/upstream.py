@@ -15,6 +15,7 @@ from toolwire.core.tool import Tool, ToolInfo
 from toolwire.core.toolset import IDEMPOTENCY, VALIDATION, Listing
 from toolwire.core.values import JsonObject
 from toolwire.schema.output import unwrap_array
+from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import Down, Offer
 from toolwire.wire.gbz_access import SUCCESS_FIELDS
 
@@ -25,7 +26,8 @@ _IN_DOUBT = frozenset({"connection_lost", "deadline", "in_progress", "outcome_un
 
 
 class UpstreamSource:
-    def __init__(self, remote: Remote) -> None:
+    def __init__(self, remote: Remote, redactor: Redactor) -> None:
+        self._redactor = redactor
         self._remote = remote
         self._listing = Listing(())
         self._tools: dict[str, ToolInfo] = {}
@@ -41,7 +43,7 @@ class UpstreamSource:
                     self._tools = kept | {tool.id: tool for tool in self._listing.tools}
                     offer(self._offer())
         except Failure as fault:
-            raise Down(str(fault)) from None
+            raise Down(self._redactor.error(str(fault))) from None
         finally:
             await self._remote.release()
         raise Down("Its update stream ended.")
@@ -53,7 +55,7 @@ class UpstreamSource:
                 tools.append(self._tool(info))
             except ConfigError as error:
                 skipped[info.id] = str(error)
-        return Offer(tools, skipped)
+        return Offer(tools, skipped, self._redactor, is_toolwire=VALIDATION in self._listing.features)
 
     def _tool(self, info: ToolInfo) -> Tool:
         async def forward(arguments: JsonObject, ctx: Context) -> Result:

@@ -58,6 +58,10 @@ def read_tool(entry: JsonObject, handler: Handler) -> Tool:
     )
 
 
+def is_from_toolwire(entry: Json) -> bool:
+    return "toolwire/authority" in _object(_object(entry).get("_meta"))
+
+
 def effect_of(entry: JsonObject) -> Effect:
     hints = _object(entry.get("annotations"))
     if hints.get("readOnlyHint") is True:

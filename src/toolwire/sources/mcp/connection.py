@@ -15,6 +15,8 @@ from toolwire.core.limits import Limits
 from toolwire.core.tracing import trace_fields
 from toolwire.core.values import Json, JsonObject
 from toolwire.sources.mcp.exchange import Exchange
+from toolwire.sources.redaction import Redactor
+from toolwire.sources.source import answer_seconds
 from toolwire.wire import mcp_in
 
 ANSWER_SECONDS = 20.0
@@ -29,16 +31,17 @@ class Unusable(Exception):
 
 
 class Connection:
-    def __init__(self, client: Client, limits: Limits) -> None:
+    def __init__(self, client: Client, limits: Limits, redactor: Redactor) -> None:
+        self._redactor = redactor
         self._client = client
         self._limits = limits
         self._deadlines: dict[Context, float] = {}
 
     async def call(self, name: str, arguments: JsonObject, ctx: Context, exchange: Exchange) -> JsonObject:
-        """Raises `MCPError`. It goes by the session, since `Client.call_tool` may send a call again."""
+        """Raises `MCPError` or `TimeoutError`. It uses the session, since `Client.call_tool` may resend a call."""
 
         async def report(progress: float, total: float | None, message: str | None) -> None:
-            await ctx.progress(progress, total, message)
+            await ctx.progress(progress, total, message and self._redactor.error(message))
 
         request = self._client.session.call_tool(
             name,
@@ -48,9 +51,11 @@ class Connection:
             allow_input_required=True,
             allow_claimed=True,
         )
-        self._deadlines[ctx] = time.monotonic() + ctx.remaining + self._limits.write_grace
+        seconds = answer_seconds(ctx, self._limits)
+        self._deadlines[ctx] = time.monotonic() + seconds
         try:
-            return await exchange.result_of(request)
+            async with asyncio.timeout(seconds):
+                return await exchange.result_of(request)
         finally:
             del self._deadlines[ctx]
 
@@ -82,6 +87,10 @@ class Connection:
                     finally:
                         on_change()  # a broken stream is the first sign of a dead server
             await asyncio.sleep(_RELISTEN_SECONDS)
+
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._deadlines)
 
     @property
     def can_listen(self) -> bool:

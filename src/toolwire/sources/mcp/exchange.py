@@ -4,13 +4,16 @@ The SDK refuses a whole list for one odd tool, drops the fields that it does not
 It carries a request's context variables into its middleware and its HTTP client, so both can report here.
 """
 
+import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
+from toolwire.core.digits import decode_exactly, may_lose_digits
 from toolwire.core.values import Json, JsonObject
 from toolwire.wire.mcp_in import name_of
 
@@ -21,6 +24,8 @@ class Exchange:
     status: int | None = None
     """Over HTTP, that of the latest answer."""
     retry_after: float | None = None
+    body: bytearray | None = None
+    """Over HTTP, the bytes of a call's answer, since the SDK rounds the numbers in them."""
 
     async def result_of(self, request: Awaitable[object]) -> JsonObject:
         """Raises `MCPError`."""
@@ -33,6 +38,8 @@ class Exchange:
                 raise
         finally:
             current.reset(token)
+        if self.result and self.body:
+            restore_digits(self.result, bytes(self.body))
         return self.result or {}
 
 
@@ -51,6 +58,18 @@ async def keep_result(message: Any, send: Callable[[Any], Awaitable[JsonObject]]
         ]
         return result | {"tools": plain}
     return result
+
+
+def restore_digits(result: JsonObject, source: bytes) -> None:
+    """Read a result's `structuredContent` again from its message, or from the event stream that ends with it."""
+    if "structuredContent" not in result or not may_lose_digits(source):
+        return
+    events = re.split(rb"\n\r?\n", source)
+    streamed = (b"\n".join(re.findall(rb"(?m)^data:(.*)", event)) for event in reversed(events))
+    for message in [source] if source.lstrip().startswith(b"{") else streamed:
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            result["structuredContent"] = decode_exactly(message)["result"]["structuredContent"]
+            return
 
 
 def _is_plain(entry: Json) -> bool:

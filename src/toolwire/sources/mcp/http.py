@@ -14,8 +14,8 @@ from toolwire.client.http import CONNECT_SECONDS, parse_url, retry_after, trust
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.limits import Limits
 from toolwire.sources.mcp.exchange import Exchange, current
-from toolwire.sources.mcp.redaction import Redactor, secrets_in_url
 from toolwire.sources.mcp.source import McpSource
+from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import Down
 
 # Below uvicorn's and Node's five seconds, so that a write is not sent into a socket that is closing.
@@ -36,9 +36,16 @@ class HttpSource(McpSource):
     handshake_seconds = 30.0
 
     def __init__(
-        self, name: str, url: str, *, headers: Mapping[str, str], ca: str | None, limits: Limits
+        self,
+        name: str,
+        url: str,
+        *,
+        headers: Mapping[str, str],
+        ca: str | None,
+        limits: Limits,
+        redactor: Redactor,
     ) -> None:
-        super().__init__(name, limits, Redactor([*headers.values(), *secrets_in_url(url)]))
+        super().__init__(name, limits, redactor)
         self._url = url
         self._origin = parse_url(url).origin()  # hosted servers put secrets in the path too
         self._headers = {header: value.strip() for header, value in headers.items()}
@@ -76,6 +83,8 @@ class HttpSource(McpSource):
         if response.request.method == "POST" and (exchange := current.get(None)):
             exchange.status = response.status_code
             exchange.retry_after = retry_after(response.headers)
+            if exchange.body is not None:
+                response.stream = _Recorded(response.stream, exchange.body, self._message_bytes)
 
     def _explain(self, error: Exception, exchange: Exchange) -> str | None:
         where, cause, status = f"at {self._origin}", error.__cause__, exchange.status or 200
@@ -130,6 +139,24 @@ class _Watched(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         self._on_close()
+        await self._body.aclose()
+
+
+class _Recorded(httpx2.AsyncByteStream):
+    """A response's body, whose last `max_bytes` are also kept in `copy`."""
+
+    def __init__(self, body: httpx2.AsyncByteStream, copy: bytearray, max_bytes: int) -> None:
+        self._body = body
+        self._copy = copy
+        self._max_bytes = max_bytes
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._body:
+            self._copy += chunk
+            del self._copy[: -self._max_bytes]
+            yield chunk
+
+    async def aclose(self) -> None:
         await self._body.aclose()
 
 

@@ -21,7 +21,7 @@ from toolwire.core.tool import Tool
 from toolwire.core.values import Json, JsonObject, canonical
 from toolwire.sources.mcp.connection import Connection, Unusable
 from toolwire.sources.mcp.exchange import Exchange, current, keep_result
-from toolwire.sources.mcp.redaction import Redactor
+from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import Down, Offer
 from toolwire.wire import mcp_in
 
@@ -70,7 +70,7 @@ class McpSource(ABC):
                     await stack.enter_async_context(self._open()), exchange, stack
                 )
                 stack.callback(self._disconnect)
-                connection = Connection(client, self._limits)
+                connection = Connection(client, self._limits, self._redactor)
                 if connection.can_listen:
                     stack.callback(asyncio.create_task(connection.listen(self._stale.set)).cancel)
                 await self._follow(connection, exchange, offer)
@@ -114,7 +114,9 @@ class McpSource(ABC):
             try:
                 entries = await connection.list_tools(exchange)
             except MCPError as error:
-                is_alive = type(error) is MCPError and exchange.status in (None, 200, 429)
+                # A server that is busy with a write may fail a listing, and reconnecting would cut the write off.
+                is_busy = connection.has_calls and (exchange.status or 0) >= 500
+                is_alive = type(error) is MCPError and (is_busy or exchange.status in (None, 200, 429))
                 if offered is None or not is_alive:
                     raise
                 cause = self._redactor.line(error.message)
@@ -163,16 +165,20 @@ class McpSource(ABC):
                     tools[name] = mcp_in.read_tool(entry, partial(self._call, entry))
                 except ConfigError as error:
                     skipped[name] = str(error)
-        return Offer(list(tools.values()), skipped)
+        return Offer(
+            list(tools.values()), skipped, self._redactor, any(map(mcp_in.is_from_toolwire, entries))
+        )
 
     async def _call(self, entry: JsonObject, arguments: JsonObject, ctx: Context) -> Reply:
         mcp_in.check_callable(entry)
         connection = self._connection or await self._next_connection(ctx)
-        exchange = Exchange()
+        exchange = Exchange(body=bytearray())
         try:
             result = await connection.call(entry["name"], arguments, ctx, exchange)
         except MCPError as error:
             raise self._failure(error, connection, exchange) from None
+        except TimeoutError:
+            raise failure("deadline", f"The MCP server {self._name} never answered the call.") from None
         return mcp_in.read_result(result, entry, self._limits.nesting)
 
     async def _next_connection(self, ctx: Context) -> Connection:
@@ -197,7 +203,7 @@ class McpSource(ABC):
         if is_lost:
             message = f"The connection to the MCP server {self._name} broke before the answer."
             return failure("connection_lost", message)
-        return mcp_in.read_error(error.code, self._redactor.hide(error.message), error.data)
+        return mcp_in.read_error(error.code, error.message, error.data)
 
 
 def _first(error: Exception) -> Exception:

@@ -20,16 +20,23 @@ from mcp import ConnectionClosedError
 from mcp.client import Transport
 from mcp.client.stdio import StdioServerParameters, get_default_environment, stdio_client
 from mcp.shared.message import SessionMessage
-from mcp.types import PARSE_ERROR, ErrorData, JSONRPCError, JSONRPCMessage, jsonrpc_message_adapter
+from mcp.types import (
+    PARSE_ERROR,
+    ErrorData,
+    JSONRPCError,
+    JSONRPCMessage,
+    JSONRPCResponse,
+    jsonrpc_message_adapter,
+)
 
 from toolwire.core.errors import ConfigError
 from toolwire.core.limits import Limits
 from toolwire.core.values import shorten
 from toolwire.sources.mcp.child import Child, spawn
 from toolwire.sources.mcp.connection import Unusable
-from toolwire.sources.mcp.exchange import Exchange
-from toolwire.sources.mcp.redaction import Redactor, secrets_in_command
+from toolwire.sources.mcp.exchange import Exchange, restore_digits
 from toolwire.sources.mcp.source import McpSource
+from toolwire.sources.redaction import Redactor
 
 logger = logging.getLogger("toolwire")
 
@@ -45,9 +52,16 @@ class StdioSource(McpSource):
     handshake_seconds = 120.0  # `npx -y` and `uvx` may download first
 
     def __init__(
-        self, name: str, command: Sequence[str], *, env: Mapping[str, str], cwd: Path, limits: Limits
+        self,
+        name: str,
+        command: Sequence[str],
+        *,
+        env: Mapping[str, str],
+        cwd: Path,
+        limits: Limits,
+        redactor: Redactor,
     ) -> None:
-        super().__init__(name, limits, Redactor([*env.values(), *secrets_in_command(command)]))
+        super().__init__(name, limits, redactor)
         if not command:
             raise ConfigError(f"The command of {name} is empty.")
         self._command = command
@@ -108,7 +122,10 @@ class StdioSource(McpSource):
         text = brace + rest
         if is_whole:
             with suppress(ValueError):
-                message = jsonrpc_message_adapter.validate_json(_well_formed(text), by_name=False)
+                sound = _well_formed(text)
+                message = jsonrpc_message_adapter.validate_json(sound, by_name=False)
+                if isinstance(message, JSONRPCResponse):
+                    restore_digits(message.result, sound.encode())
                 self._log(before)
                 return message
         if b'"jsonrpc"' in text and (found := _ID_FIRST.match(text) or _ID_LAST.search(text[-200:])):

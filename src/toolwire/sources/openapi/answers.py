@@ -4,26 +4,45 @@ import base64
 import logging
 import re
 import time
-from collections.abc import Callable
 from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
 
 from toolwire.client.http import Answer, retry_after
+from toolwire.core.digits import decode_exactly
 from toolwire.core.errors import Failure, failure
 from toolwire.core.result import Problem, Reply
-from toolwire.core.values import Json, decode, shorten, show_path, to_text
+from toolwire.core.stack_traces import without_stack_trace
+from toolwire.core.values import Json, shorten, show_path, to_text
 from toolwire.sources.openapi.media import charset, essence, is_json, is_text
 from toolwire.sources.openapi.plan import Plan
+from toolwire.sources.redaction import Redactor
+from toolwire.sources.source import Stated
 
 logger = logging.getLogger("toolwire")
 
 _REFUSALS = {400: "invalid_arguments", 422: "invalid_arguments", 401: "unauthenticated", 403: "forbidden"}
 _REASONS = {status.value: status.name.lower() for status in HTTPStatus}
-_MESSAGE_KEYS = ("detail", "message", "msg", "error_description", "error", "reason", "title", "status")
+_MESSAGE_KEYS = (
+    "detail",
+    "message",
+    "msg",
+    "errmsg",
+    "error_description",
+    "error",
+    "reason",
+    "title",
+    "status",
+)
 _LIST_KEYS = ("detail", "errors", "violations", "invalid-params", "invalid_params", "details")
 _FIELD_KEYS = ("loc", "field", "param", "parameter", "property", "pointer", "name", "path")
-_TRACE = re.compile(r'Traceback \(most|File ".*", line \d|\n\s+at \S|goroutine \d|Stack trace:|\.\w+:\d+:in ')
+_PAGE = re.compile(rb"\A<(script|meta|form)\b|<(!doctype html|html|head>)", re.IGNORECASE)
 _MAX_PROBLEMS, _MAX_LENGTH = 20, 500
+
+
+def is_web_page(answer: Answer) -> bool:
+    start = answer.body[:1000].removeprefix(b"\xef\xbb\xbf").lstrip()
+    is_labelled = "html" in essence(answer.headers.get("Content-Type", ""))
+    return start.startswith(b"<") and (is_labelled or _PAGE.search(start) is not None)
 
 
 def result_of(answer: Answer) -> Json:
@@ -57,26 +76,38 @@ def _text(answer: Answer) -> str | None:
 
 def _parsed(text: str) -> Json:
     try:
-        return decode(text)
+        return decode_exactly(text.encode())
     except (ValueError, RecursionError):
         return text
 
 
-def failure_of(answer: Answer, plan: Plan, *, scrub: Callable[[str], str]) -> Failure:
+def failure_of(answer: Answer, plan: Plan, redactor: Redactor, stated: Stated) -> Failure:
     status, text = answer.status, _text(answer) or ""
-    message = f"The API answered HTTP {status}"
+    message, body = f"The API answered HTTP {status}", _parsed(text)
+    if stated.envelope and (fields := stated.envelope.fields_of(body)) is not None:
+        if stated.envelope.says_not_run(fields) and status not in (408, 429):
+            return stated.envelope.failure_of(redactor.data(fields))
+        body = fields | {"message": fields.get(stated.envelope.message) or fields.get("message")}
     if status >= 500:
-        logger.warning("%s to %s %r: %r", message, plan.method, plan.path, shorten(scrub(text), _MAX_LENGTH))
+        logger.warning(
+            "%s to %s %r: %r", message, plan.method, plan.path, shorten(redactor.error(text), _MAX_LENGTH)
+        )
         reason = {503: "overloaded", 504: "deadline"}.get(status, "tool_crashed")
-        return failure(reason, f"{message}.", executed="unknown", transient=True, retry_after=_pause(answer))
+        # Only 503 says that the API turned the request away. After any other it may have acted, and a method
+        # alone does not show that acting twice is harmless: some APIs send a text message on a GET.
+        transient = stated.has_effect or status == 503
+        return failure(
+            reason, f"{message}.", executed="unknown", transient=transient, retry_after=_pause(answer)
+        )
     if status < 400:
-        message += ", a redirect that is not followed. Its operator should check base_url."
+        message += (
+            ", a redirect that is not followed. Its operator should check base_url and the credentials."
+        )
         return failure("redirected", message, business=True, executed="unknown")
 
     def clean(words: str) -> str:
-        return shorten(" ".join(scrub(_TRACE.split(words, maxsplit=1)[0]).split()), _MAX_LENGTH)
+        return shorten(" ".join(without_stack_trace(redactor.error(words)).split()), _MAX_LENGTH)
 
-    body = _parsed(text)
     problems = [Problem(clean(field), clean(words)) for field, words in _problems(body, plan)[:_MAX_PROBLEMS]]
     said = [clean(_message(body)), *(f"{one.field}: {one.message}".removeprefix(": ") for one in problems)]
     said = [one for one in said if one and not any(other.endswith(f": {one}") for other in said)]

@@ -1,5 +1,6 @@
 """The connection to an API: one attempt a call, with credentials for its own origin only."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
@@ -13,13 +14,20 @@ from toolwire.core.errors import Failure, failure
 from toolwire.core.limits import MIB, Limits
 from toolwire.core.tracing import trace_fields
 from toolwire.core.values import Json, JsonObject
-from toolwire.sources.openapi.answers import failure_of, result_of
+from toolwire.sources.openapi.answers import failure_of, is_web_page, result_of
 from toolwire.sources.openapi.credentials import Credentials
+from toolwire.sources.openapi.document import READ_METHODS
 from toolwire.sources.openapi.plan import Plan
 from toolwire.sources.openapi.requests import Request, build
+from toolwire.sources.openapi.servers import is_within, same_origin
+from toolwire.sources.redaction import Redactor
+from toolwire.sources.source import answer_seconds, stated
 
 _MAX_REDIRECTS = 5
 _DOCUMENT_SECONDS, _DOCUMENT_BYTES = 60.0, 128 * MIB
+_SIGN_IN = re.compile(
+    r"(?<![a-z])(log[-_]?[io]n|sign[-_]?in|sso|cas|o?auth2?|authorize|passport)(?![a-z])", re.IGNORECASE
+)
 
 
 class Route(NamedTuple):
@@ -27,7 +35,7 @@ class Route(NamedTuple):
     server: yarl.URL
     home: yarl.URL
     """The API's own server. An operation may name another."""
-    is_write: bool
+    redactor: Redactor
 
 
 class Backend:
@@ -59,70 +67,118 @@ class Backend:
             request.headers["Idempotency-Key"] = ctx.idempotency_key
         if {"traceparent", "tracestate"}.isdisjoint(map(str.lower, request.headers)):
             request.headers.update(trace_fields())
-        answer = await self._follow(request, route, ctx)
+        last, answer = await self._follow(request, route, ctx)
         if answer.status == 303 and request.method not in ("GET", "HEAD"):
-            return await self._see_other(answer, request, route, ctx)
+            return await self._see_other(answer, last, route, ctx)
         if answer.status < 300 or answer.status == 304:
-            return result_of(answer)
-        raise failure_of(answer, route.plan, scrub=self._credentials.scrub)
+            return _result(
+                answer, route.plan, is_sign_in=last is not request and bool(_SIGN_IN.search(last.path))
+            )
+        raise failure_of(answer, route.plan, route.redactor, stated.get())
 
-    async def _follow(self, request: Request, route: Route, ctx: Context) -> Answer:
-        """Within the origin, and only where a redirect says that nothing was done: 307, 308, or any to a read."""
+    async def _follow(self, request: Request, route: Route, ctx: Context) -> tuple[Request, Answer]:
+        """The last request, and its answer.
+
+        Redirects are followed within the origin, and only where they say that nothing was done: 307, 308, or any
+        to a read.
+        """
+        max_bytes, trusts_effect = self._limits.result_bytes, stated.get().has_effect
         for _ in range(_MAX_REDIRECTS):
-            # The service keeps the deadline, and lets a write run on so that its late result is recorded.
-            seconds = ctx.remaining + self._limits.write_grace
-            answer = await self._send(request, route.server, route.home, seconds, self._limits.result_bytes)
+            seconds = answer_seconds(ctx, self._limits)
+            answer = await self._send(
+                request, route.server, route.home, seconds, max_bytes, trusts_effect=trusts_effect
+            )
             onward = _redirected(request, answer, route.server)
             if onward is None or not (answer.status in (307, 308) or request.method in ("GET", "HEAD")):
                 break
             request = onward
-        return answer
+        return request, answer
 
     async def _see_other(self, answer: Answer, request: Request, route: Route, ctx: Context) -> Json:
-        """The write is done, so trouble in fetching its result must not look like its failure."""
+        """The write is done, unless it was sent on to sign in. Trouble in fetching its result is not its failure."""
+        location = answer.headers.get("Location", "")
+        is_sign_in = _leads_to_sign_in(answer)
         reading = request._replace(
             method="GET", headers={"Accept": route.plan.accept} | trace_fields(), body=None
         )
+        found = None
         if onward := _redirected(reading, answer, route.server):
             with suppress(Failure):
-                if (found := await self._follow(onward, route, ctx)).status < 300:
-                    return result_of(found)
-        return {"location": self._credentials.scrub(answer.headers.get("Location", ""))}
+                reading, found = await self._follow(onward, route, ctx)
+        if found is not None and found.status < 300:
+            return _result(found, route.plan, is_sign_in=bool(_SIGN_IN.search(reading.path)))
+        if is_sign_in or (found is not None and _leads_to_sign_in(found)):
+            raise _no_result("The API redirected the request to a sign-in page.")
+        return {"location": location}
 
     async def _send(
-        self, request: Request, server: yarl.URL, home: yarl.URL | None, seconds: float, max_bytes: int
+        self,
+        request: Request,
+        server: yarl.URL,
+        home: yarl.URL | None,
+        seconds: float,
+        max_bytes: int,
+        *,
+        trusts_effect: bool = True,
     ) -> Answer:
         if self._session is None or self._session.closed:
             raise failure("unreachable", "The API's source is not running.")
         query, headers = request.query, request.headers
-        if home is not None and _same_origin(server, home):
+        if home is not None and is_within(server, home):
             query, headers = self._credentials.query(query), self._credentials.headers(headers)
             server = server.with_user(None) if "authorization" in headers else server
         url = _address(server, request.path, query)
         options = {"headers": headers, "data": request.body, "skip_auto_headers": ["Content-Type"]}
-        return await exchange(
-            self._session, request.method, url, seconds, max_bytes, middlewares=[_once], **options
-        )
+        attempt = _Attempt()
+        try:
+            return await exchange(
+                self._session, request.method, url, seconds, max_bytes, middlewares=[attempt], **options
+            )
+        except Failure as fault:
+            if fault.detail.executed != "no" and not trusts_effect:
+                # A read that got no answer at all is resent, as HTTP prescribes. Anything else may have acted.
+                fault.is_transient &= request.method in READ_METHODS and not attempt.was_answered
+            raise
 
 
-async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """aiohttp resends a GET, PUT or DELETE after these two errors, but not after their base class."""
-    try:
-        return await send(request)
-    except aiohttp.ClientConnectorError:
-        raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise aiohttp.ClientConnectionError from error
+class _Attempt:
+    """A middleware that keeps aiohttp from sending a request twice, and notes whether an answer began."""
+
+    was_answered = False
+
+    async def __call__(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        try:
+            response = await send(request)
+        except aiohttp.ClientConnectorError:
+            raise
+        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+            # aiohttp resends a GET, PUT or DELETE after these two errors, but not after their base class.
+            raise aiohttp.ClientConnectionError from error
+        self.was_answered = True
+        return response
+
+
+def _result(answer: Answer, plan: Plan, *, is_sign_in: bool) -> Json:
+    if (plan.expects_json or is_sign_in) and is_web_page(answer):
+        raise _no_result("The API answered with a web page, such as a sign-in page, in place of a result.")
+    return result_of(answer)
+
+
+def _leads_to_sign_in(answer: Answer) -> bool:
+    return _SIGN_IN.search(answer.headers.get("Location", "").partition("?")[0]) is not None
+
+
+def _no_result(what_happened: str) -> Failure:
+    message = f"{what_happened} Its operator should check base_url and the credentials."
+    return failure("invalid_output", message, executed="unknown")
 
 
 def _address(server: yarl.URL, path: str, query: str) -> yarl.URL:
     return yarl.URL.build(
         scheme=server.scheme, authority=server.raw_authority, path=path, query_string=query, encoded=True
     )
-
-
-def _same_origin(one: yarl.URL, other: yarl.URL) -> bool:
-    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
 
 
 def _redirect(answer: Answer, url: yarl.URL) -> yarl.URL | None:
@@ -137,6 +193,6 @@ def _redirect(answer: Answer, url: yarl.URL) -> yarl.URL | None:
 
 def _redirected(request: Request, answer: Answer, server: yarl.URL) -> Request | None:
     target = _redirect(answer, _address(server, request.path, request.query))
-    if target is None or not _same_origin(target, server):
+    if target is None or not same_origin(target, server):
         return None
     return request._replace(path=target.raw_path, query=target.raw_query_string)

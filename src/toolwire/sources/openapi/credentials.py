@@ -2,17 +2,12 @@
 
 import base64
 from collections.abc import Mapping
-from urllib.parse import quote_plus, unquote_plus
+from urllib.parse import unquote_plus
 
 import yarl
 
-from toolwire.core.values import to_text
-from toolwire.schema.secrets import MASK
 from toolwire.sources.openapi.plan import Place
 from toolwire.sources.openapi.styles import escape
-
-# Shorter values are versions and flags, and masking them would garble a message.
-_SHORTEST_SECRET = 5
 
 
 class Credentials:
@@ -34,14 +29,6 @@ class Credentials:
         }
         self.supplied = frozenset((place, name) for place, given in places.items() for name in given if name)
         """The parameters that are therefore no arguments."""
-        values = [value for given in places.values() for value in given.values()]
-        values += [value.rpartition(" ")[2] for value in self._headers.values()]  # a token without its scheme
-        spellings = {
-            one for value in values for one in (value, escape(value), quote_plus(value), to_text(value)[1:-1])
-        }
-        self._secrets = sorted(
-            (one for one in spellings if len(one) >= _SHORTEST_SECRET), key=len, reverse=True
-        )
 
     def headers(self, own: Mapping[str, str]) -> dict[str, str]:
         merged = {
@@ -59,8 +46,3 @@ class Credentials:
             if pair and unquote_plus(pair.partition("=")[0]) not in self._query
         ]
         return "&".join([*kept, *(f"{escape(name)}={escape(value)}" for name, value in self._query.items())])
-
-    def scrub(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, MASK)
-        return text

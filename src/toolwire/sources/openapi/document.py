@@ -1,16 +1,14 @@
-"""A parsed document: its references, its operations and its servers."""
+"""A parsed document: its references and its operations."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import NamedTuple
-
-import yarl
 
 from toolwire.core.values import Json, JsonObject, digest, follow_pointer
 from toolwire.schema.structure import local_pointer
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+READ_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
 
 _METHODS = ("get", "head", "options", "query", "post", "put", "patch", "delete", "trace")
 
@@ -29,8 +27,8 @@ class Entry(NamedTuple):
 
 
 class Document:
-    def __init__(self, root: Json, url: yarl.URL | None) -> None:
-        """`url` is where it was fetched from. Raises `ValueError`, as `syntax.parse` does."""
+    def __init__(self, root: Json) -> None:
+        """Raises `ValueError`, as `syntax.parse` does."""
         version = str(root.get("openapi") or root.get("swagger")) if isinstance(root, dict) else ""
         if version.partition(".")[0] not in ("2", "3"):
             raise ValueError(
@@ -41,7 +39,6 @@ class Document:
         self.root: JsonObject = root
         self.is_swagger = version.startswith("2")
         self.is_before_3_1 = self.is_swagger or version.startswith("3.0")
-        self._url = url
 
     def target(self, reference: Json) -> tuple[str, Json]:
         """The pointer of a `$ref`, and what stands there."""
@@ -69,6 +66,18 @@ class Document:
             node = target | siblings if isinstance(target, dict) else target
         return node if isinstance(node, dict) else {}
 
+    def credential_names(self) -> set[str]:
+        """The headers, parameters and cookies that carry an API key, in lower case."""
+        components = self.root.get("components")
+        holder = components if isinstance(components, dict) else {}
+        schemes = self.root.get("securityDefinitions") or holder.get("securitySchemes")
+        declared = schemes.values() if isinstance(schemes, dict) else ()
+        return {
+            str(scheme["name"]).lower()
+            for scheme in declared
+            if isinstance(scheme, dict) and "name" in scheme
+        }
+
     def entries(self) -> tuple[dict[str, Entry], dict[str, str]]:
         """The operations by id, and why each path that has none to show cannot be read."""
         found, unreadable = [], {}
@@ -82,36 +91,6 @@ class Document:
                 continue
             found += [Entry(key.upper(), path, item, item[key]) for key in item if key.lower() in _METHODS]
         return _by_id(found), unreadable
-
-    def server(self, *levels: JsonObject) -> yarl.URL | None:
-        """The first usable server of the innermost of `levels` that names any, or else of the document."""
-        for address in self._addresses(levels):
-            try:
-                url = self._url.join(yarl.URL(address)) if self._url else yarl.URL(address)
-            except ValueError:
-                continue
-            if url.scheme in ("http", "https") and url.host and "{" not in address:
-                return url.with_query(None)
-        return None
-
-    def _addresses(self, levels: tuple[JsonObject, ...]) -> Iterator[str]:
-        if self.is_swagger:
-            host, path = self.root.get("host"), f"/{str(self.root.get('basePath') or '').lstrip('/')}"
-            schemes = str(self.root.get("schemes") or (self._url.scheme if self._url else "https"))
-            scheme = "https" if "https" in schemes else "http"
-            yield path if not host else f"{host}{path}" if "://" in str(host) else f"{scheme}://{host}{path}"
-            return
-        servers = next((one["servers"] for one in (*levels, self.root) if one.get("servers")), [{"url": "/"}])
-        for server in servers if isinstance(servers, list) else [servers]:
-            if isinstance(server, dict) and isinstance(server.get("url"), str):
-                yield _with_defaults(server["url"], server.get("variables")) or "/"
-
-
-def _with_defaults(address: str, variables: Json) -> str:
-    for name, variable in variables.items() if isinstance(variables, dict) else ():
-        if isinstance(variable, dict) and "default" in variable:
-            address = address.replace(f"{{{name}}}", str(variable["default"]))
-    return address
 
 
 def _by_id(entries: list[Entry]) -> dict[str, Entry]:

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Set
+from contextlib import suppress
 from typing import NamedTuple
 
 from toolwire.core.values import Json, JsonObject
@@ -10,10 +11,11 @@ from toolwire.sources.openapi import swagger
 from toolwire.sources.openapi.bodies import described, read_body
 from toolwire.sources.openapi.document import PLACEHOLDER, Document, Entry, Unsupported
 from toolwire.sources.openapi.headers import is_header_name, is_reserved
-from toolwire.sources.openapi.media import JSON, is_json
+from toolwire.sources.openapi.media import JSON, essence, is_json
 from toolwire.sources.openapi.plan import Body, Place, Plan, Slot
 from toolwire.sources.openapi.schemas import Schemas
 from toolwire.sources.openapi.styles import Style
+from toolwire.sources.openapi.wrappers import envelope_line
 
 logger = logging.getLogger("toolwire")
 
@@ -30,6 +32,8 @@ class Operation(NamedTuple):
     input_schema: JsonObject
     output_schema: JsonObject | None
     plan: Plan
+    envelope_line: str | None
+    """The setting that describes its answers' wrapper, if they have one."""
 
 
 class Reader:
@@ -62,7 +66,8 @@ class Reader:
             "\n\n".join(dict.fromkeys(filter(None, words))) or f"{entry.method} {entry.path}",
             self._inputs.standalone(_arguments_schema(slots, body)),
             output_schema,
-            Plan(entry.method, path, slots, body, accept),
+            Plan(entry.method, path, slots, body, accept, self._expects_json(operation)),
+            self._envelope_line(operation),
         )
 
     def _slots(self, path: str, parameters: list[JsonObject]) -> list[Slot]:
@@ -110,21 +115,49 @@ class Reader:
             )
             return accept, None
 
+    def _envelope_line(self, operation: JsonObject) -> str | None:
+        with suppress(Unsupported, *MALFORMED):
+            lines = (envelope_line(schema, self._outputs) for _, schema in self._json_answers(operation))
+            return next(filter(None, lines), None)
+        return None
+
+    def _expects_json(self, operation: JsonObject) -> bool:
+        with suppress(Unsupported, *MALFORMED):
+            declared = [pair for content in self._successes(operation) for pair in content.items()]
+            if self._document.is_swagger and not declared:
+                declared = [(name, None) for name in swagger.media_types(self._produces(operation))]
+            if not any("html" in name or essence(name) == "text/*" for name, _ in declared):
+                return any(self._is_surely_json(name, media or {}) for name, media in declared)
+        return False
+
+    def _is_surely_json(self, media_type: str, media: JsonObject) -> bool:
+        """Spring declares every answer as `*/*`, so there the schema decides."""
+        if "*" not in media_type:
+            return is_json(media_type)
+        schema = self._document.resolve(media.get("schema"))
+        return is_json(media_type) and bool(schema) and schema.get("type") not in ("string", "file")
+
     def _json_answers(self, operation: JsonObject) -> list[tuple[str, Json]]:
         """The media type and schema of each success that is JSON."""
-        responses = operation.get("responses") or {}
         found = []
-        for status in [status for status in responses if status.startswith("2")] or responses.keys() & {
-            "default"
-        }:
-            response = self._document.resolve(responses[status])
-            if self._document.is_swagger:
-                produces = operation.get("produces", self._document.root.get("produces"))
-                response = swagger.restate_response(response, produces)
-            content = response.get("content") or {}
+        for content in self._successes(operation):
             names = sorted(filter(is_json, content), key=lambda name: name != JSON)
             found += [(name, (content[name] or {}).get("schema")) for name in names[:1]]
         return found
+
+    def _successes(self, operation: JsonObject) -> list[JsonObject]:
+        """The `content` of each."""
+        responses = operation.get("responses") or {}
+        statuses = [status for status in responses if status.startswith("2")] or responses.keys() & {
+            "default"
+        }
+        found = [self._document.resolve(responses[status]) for status in statuses]
+        if self._document.is_swagger:
+            found = [swagger.restate_response(response, self._produces(operation)) for response in found]
+        return [response.get("content") or {} for response in found]
+
+    def _produces(self, operation: JsonObject) -> Json:
+        return operation.get("produces", self._document.root.get("produces"))
 
 
 def _identity(parameter: JsonObject) -> tuple[Place, str]:

@@ -38,5 +38,7 @@ class Plan(NamedTuple):
     """By argument name."""
     body: Body | None
     accept: str
+    expects_json: bool = False
+    """Whether a success is declared as JSON, and never as a web page."""
     routes: Sequence[str] = ()
     """All the paths of its document."""

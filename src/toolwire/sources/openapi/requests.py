@@ -8,11 +8,11 @@ from urllib.parse import quote, unquote
 
 from toolwire.core.errors import Failure, failure
 from toolwire.core.result import Problem
-from toolwire.core.values import JsonObject, encode
-from toolwire.sources.openapi.document import PLACEHOLDER
+from toolwire.core.values import Json, JsonObject, encode
+from toolwire.sources.openapi.document import PLACEHOLDER, READ_METHODS
 from toolwire.sources.openapi.headers import is_header_value
 from toolwire.sources.openapi.media import FORM, JSON, MULTIPART, essence, is_json
-from toolwire.sources.openapi.plan import Body, Place, Plan
+from toolwire.sources.openapi.plan import Body, Place, Plan, Slot
 from toolwire.sources.openapi.styles import Style, escape
 
 _LITERAL = "/%:@!$&'()*+,;="
@@ -35,6 +35,8 @@ def build(plan: Plan, arguments: JsonObject, supplied: Set[tuple[Place, str]]) -
     pairs: dict[Place, list[str]] = {"query": [], "cookie": []}
     for argument, value in arguments.items():
         slot = plan.slots.get(argument)
+        if slot is not None and (value is None or isinstance(value, list | dict)):
+            _check_not_lost(argument, value, slot, plan)
         if slot is None or value is None:
             continue
         if slot.place == "header":
@@ -69,6 +71,30 @@ def build(plan: Plan, arguments: JsonObject, supplied: Set[tuple[Place, str]]) -
 def _refusal(argument: str, problem: str) -> Failure:
     message = f"Invalid arguments: {argument} {problem}."
     return failure("invalid_arguments", message, field=argument, problems=[Problem(argument, problem)])
+
+
+def _check_not_lost(argument: str, value: Json, slot: Slot, plan: Plan) -> None:
+    """An empty list has no spelling outside JSON, and an API that gets no filter acts on everything."""
+    style = slot.style
+    if slot.place == "body":
+        if (
+            plan.body is None
+            or plan.body.is_whole
+            or is_json(plan.body.media_type)
+            or isinstance(value, dict)
+        ):
+            return
+        style = plan.body.styles.get(slot.name, Style())
+    if slot.place == "path" or (
+        value is not None and (style.as_json or (value and style.pairs(slot.name, value)))
+    ):
+        return
+    if slot.required:
+        raise _refusal(argument, "is required and cannot be empty, since the request would then lack it")
+    if value == [] and slot.place == "query" and plan.method not in READ_METHODS:
+        raise _refusal(
+            argument, "cannot be an empty list, since the request would then lack it. Fill it or omit it"
+        )
 
 
 def _filled(segment: str, plan: Plan, arguments: JsonObject) -> str:

@@ -1,7 +1,9 @@
 """Reading an API's document, and offering its operations."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -16,13 +18,21 @@ from toolwire.core.values import Json
 from toolwire.schema.structure import map_subschemas
 from toolwire.sources.openapi.backend import Backend, Route
 from toolwire.sources.openapi.credentials import Credentials
-from toolwire.sources.openapi.document import Document, Entry, Unsupported
-from toolwire.sources.openapi.operations import MALFORMED, Reader, template
+from toolwire.sources.openapi.document import READ_METHODS, Document, Entry, Unsupported
+from toolwire.sources.openapi.operations import MALFORMED, Operation, Reader, template
+from toolwire.sources.openapi.servers import Servers, same_origin
 from toolwire.sources.openapi.syntax import parse
+from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import Down, Offer
 
+logger = logging.getLogger("toolwire")
+
+POLL_SECONDS = 10.0
+
+_BYTES_PER_POLL = 500_000
+"""A larger document is fetched less often, in proportion."""
 _EFFECTS: dict[str, Effect] = {
-    **dict.fromkeys(("GET", "HEAD", "OPTIONS", "QUERY"), "read"),
+    **dict.fromkeys(READ_METHODS, "read"),
     **dict.fromkeys(("PUT", "DELETE"), "idempotent"),
 }
 # Where everything refers to everything, each tool would carry the whole document. So the tools share a budget.
@@ -40,6 +50,7 @@ class OpenApiSource:
         query: Mapping[str, str],
         ca: str | None,
         limits: Limits,
+        redactor: Redactor,
     ) -> None:
         """`document` is a file or a URL. Raises `ConfigError`."""
         self._name = name
@@ -47,73 +58,106 @@ class OpenApiSource:
         self._base_url = None if base_url is None else parse_url(base_url)
         self._credentials = Credentials(headers, query, self._base_url)
         self._backend = Backend(self._credentials, ca, limits)
+        self._redactor = redactor
+        self._home: yarl.URL | None = None
 
     async def run(self, offer: Callable[[Offer], None]) -> NoReturn:
         try:
             async with self._backend.connected():
                 raw, url = await self._read()
                 offer(await asyncio.to_thread(self._convert, raw, url))
-                while True:
-                    await asyncio.Event().wait()
+                await self._follow(raw, offer)
         except ConfigError as error:
             raise Down(str(error)) from None
+
+    async def _follow(self, raw: bytes, offer: Callable[[Offer], None]) -> NoReturn:
+        """Fetch the document again and again, so that rules are checked against the API as it is now."""
+        while isinstance(self._location, Path):
+            await asyncio.Event().wait()  # the gateway watches a file
+        last_fault = ""
+        while True:
+            await asyncio.sleep(POLL_SECONDS * max(1, len(raw) / _BYTES_PER_POLL))
+            try:
+                earlier, (raw, url) = raw, await self._read()
+                if raw != earlier:
+                    offer(await asyncio.to_thread(self._convert, raw, url))
+                last_fault = ""
+            except Down as fault:
+                if str(fault) != last_fault:
+                    logger.warning("Source %s keeps its last tools. %s", self._name, fault)
+                last_fault = str(fault)
 
     async def _read(self) -> tuple[bytes, yarl.URL | None]:
         try:
             if isinstance(self._location, Path):
                 return await asyncio.to_thread(self._location.read_bytes), None
             url, answer = await self._backend.fetch(self._location, self._base_url)
-            if answer.status in (401, 403) and self._base_url is None:
-                # Only the document can say where the API is, so its server is trusted with the credentials anyway.
-                url, answer = await self._backend.fetch(self._location, self._location)
         except OSError as error:
             raise self._down(f"cannot be read: {error.strerror}") from None
         except Failure as error:
             raise Down(str(error)) from None
+        if answer.status in (401, 403) and self._base_url is None:
+            raise self._down(
+                f"cannot be fetched: the answer was HTTP {answer.status}. Credentials go only to the API's own "
+                f"origin, so if the document is there, set base_url in [sources.{self._name}]"
+            )
         if answer.status != 200:
             raise self._down(f"cannot be fetched: the answer was HTTP {answer.status}")
         return answer.body, url
 
     def _convert(self, raw: bytes, url: yarl.URL | None) -> Offer:
         try:
-            document = Document(parse(raw), url)
+            document = Document(parse(raw))
         except ValueError as error:
             raise self._down(str(error)) from None
         entries, skipped = document.entries()
         share = max(_MIN_OUTPUT_SUBSCHEMAS, _OUTPUT_SUBSCHEMAS // max(1, len(entries)))
         reader = Reader(document, self._credentials.supplied, share)
-        servers = {name: self._server(document, entry) for name, entry in entries.items()}
-        home = self._base_url or document.server() or min(filter(None, servers.values()), default=None)
-        if home is None:
-            raise self._down(f"names no usable server URL. Set base_url in [sources.{self._name}]")
-        tools, routes = [], sorted({template(entry.path) for entry in entries.values()})
+        servers = Servers(document, None if isinstance(self._location, Path) else self._location, url)
+        home = self._base_url or self._own_server(servers, entries)
+        if self._home is not None and not same_origin(home, self._home):
+            raise self._down(
+                f"now names another server, {shown(home)}. Set base_url in [sources.{self._name}]"
+            )
+        self._home = home
+        redactor = self._redactor.knowing(document.credential_names())
+        tools, wrappers, routes = [], {}, sorted({template(entry.path) for entry in entries.values()})
         for name, entry in entries.items():
             try:
-                tools.append(self._tool(name, entry, reader, servers[name], home, routes))
+                if entry.method == "TRACE":
+                    raise Unsupported("TRACE would echo the configured credentials to its caller")
+                server, operation = self._server(servers, entry), reader.read(entry)
+                route = Route(operation.plan._replace(routes=routes), server, home, redactor)
+                tools.append(self._tool(name, entry, operation, route))
+                if operation.envelope_line:
+                    wrappers[name] = operation.envelope_line
             except Unsupported as reason:
                 skipped[name] = str(reason)
             except MALFORMED as error:
                 skipped[name] = f"its description is malformed ({error})"
-        return Offer(tools, skipped)
+        return Offer(tools, skipped, redactor, wrappers=wrappers)
 
-    def _server(self, document: Document, entry: Entry) -> yarl.URL | None:
+    def _own_server(self, servers: Servers, entries: Mapping[str, Entry]) -> yarl.URL:
+        """The one that the credentials are for: the document's, or else the one that all operations share."""
+        try:
+            return servers.choose()
+        except Unsupported as reason:
+            named = []
+            for entry in entries.values():
+                with suppress(Unsupported):
+                    named.append(self._server(servers, entry))
+            if named and all(same_origin(server, named[0]) for server in named):
+                return named[0]
+            raise self._down(f"{reason}. Set base_url in [sources.{self._name}]") from None
+
+    def _server(self, servers: Servers, entry: Entry) -> yarl.URL:
         levels = [level for level in (entry.operation, entry.path_item) if isinstance(level, dict)]
-        return self._base_url or document.server(*levels)
+        try:
+            return self._base_url or servers.choose(*levels)
+        except Unsupported as reason:
+            raise Unsupported(f"it {reason}. Set base_url") from None
 
-    def _tool(
-        self,
-        name: str,
-        entry: Entry,
-        reader: Reader,
-        server: yarl.URL | None,
-        home: yarl.URL,
-        routes: list[str],
-    ) -> Tool:
-        if server is None:
-            raise Unsupported("it has no usable server URL. Set base_url")
-        if entry.method == "TRACE":
-            raise Unsupported("TRACE would echo the configured credentials to its caller")
-        operation, effect = reader.read(entry), _EFFECTS.get(entry.method, "write")
+    def _tool(self, name: str, entry: Entry, operation: Operation, route: Route) -> Tool:
         return Tool(
             name=name,
             description=operation.description,
@@ -121,11 +165,8 @@ class OpenApiSource:
             if entry.method == "PATCH"
             else operation.input_schema,
             output_schema=operation.output_schema,
-            effect=effect,
-            handler=partial(
-                self._backend.call,
-                Route(operation.plan._replace(routes=routes), server, home, effect == "write"),
-            ),
+            effect=_EFFECTS.get(entry.method, "write"),
+            handler=partial(self._backend.call, route),
             fill_defaults=False,
             null_is_absent=entry.method != "PATCH",
             strict_output=False,

@@ -14,18 +14,21 @@ def restate_parameter(parameter: JsonObject) -> JsonObject:
     return parameter | {"schema": schema, "style": _STYLES.get(collection), "explode": explode}
 
 
+def media_types(declared: Json) -> list[str]:
+    """From `consumes` or `produces`."""
+    return [declared] if isinstance(declared, str) else declared or []
+
+
 def request_body(parameters: list[JsonObject], consumes: Json) -> JsonObject:
     """From restated parameters. Empty if none of them is in the body."""
-    media_types = [consumes] if isinstance(consumes, str) else consumes or []
+    accepted = media_types(consumes)
     fields = {one["name"]: one for one in parameters if one["in"] == "formData"}
     bodies = [one for one in parameters if one["in"] == "body"]
     if len(bodies) == 1 and not fields:
-        return bodies[0] | {
-            "content": {name: {"schema": bodies[0]["schema"]} for name in media_types or [JSON]}
-        }
+        return bodies[0] | {"content": {name: {"schema": bodies[0]["schema"]} for name in accepted or [JSON]}}
     # Several bodies are against the rules, but annotations write them so to mean the fields of one.
     media_type = FORM if fields else JSON
-    if fields and {FORM, MULTIPART}.intersection(map(essence, media_types)) == {MULTIPART}:
+    if fields and {FORM, MULTIPART}.intersection(map(essence, accepted)) == {MULTIPART}:
         media_type = MULTIPART
     fields |= {one["name"]: one for one in bodies}
     required = [name for name, one in fields.items() if one.get("required") is True]
@@ -39,5 +42,4 @@ def request_body(parameters: list[JsonObject], consumes: Json) -> JsonObject:
 def restate_response(response: JsonObject, produces: Json) -> JsonObject:
     if "schema" not in response:
         return response
-    media_types = [produces] if isinstance(produces, str) else produces or [JSON]
-    return {"content": {name: {"schema": response["schema"]} for name in media_types}}
+    return {"content": {name: {"schema": response["schema"]} for name in media_types(produces) or [JSON]}}
