@@ -17,7 +17,7 @@ from tests.sources.backends import (
     holding,
     mcp_server,
 )
-from tests.support import exactly, mock, write
+from tests.support import eventually, exactly, mock, write
 
 NUMBERS = {"type": "object", "properties": {"n": {"type": "array", "items": {"type": "number"}}}}
 LIST = {"type": "array", "items": {"type": "integer"}}
@@ -75,6 +75,19 @@ async def test_a_read_that_the_file_makes_a_write_is_not_resent(tmp_path, kind, 
     async with mock(handler) as url, gateway(tmp_path, f'{kind} = "{url}"\n{setting}') as it:
         error = (await it.call()).error
     assert (len(seen), error.executed, error.retryable) == (sent, "unknown", sent > 1)
+
+
+async def test_a_writes_connection_outlasts_its_grace(tmp_path):
+    connected = []
+
+    async def answer(request):
+        await asyncio.sleep(0.6)
+        connected.append(request.transport is not None and not request.transport.is_closing())
+        return web.json_response({})
+
+    async with api(tmp_path, document(), answer, "timeout = 0.2\n[limits]\nwrite_grace = 0.1") as it:
+        assert (await it.call()).error.reason == "deadline"
+        assert await eventually(lambda: connected) == [True]
 
 
 async def test_a_write_survives_the_end_of_an_upstreams_update_stream(tmp_path):
