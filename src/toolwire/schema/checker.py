@@ -12,7 +12,7 @@ from toolwire.schema.completion import Completer, InexactInteger
 from toolwire.schema.output import as_data
 from toolwire.schema.patterns import may_backtrack
 from toolwire.schema.problems import find_problems, summarise
-from toolwire.schema.secrets import Secrets, has_secrets
+from toolwire.schema.secrets import Secrets, find_secrets
 from toolwire.schema.shape import Graph, compile_schema
 
 _FROM_CONTEXT = "x-from-context"
@@ -77,7 +77,7 @@ class Checker:
                 return as_data(data)
             with budget.bounded():
                 # The output is withheld, so the message must not quote it.
-                problems = find_problems(data, self._output.root, show_values=False)
+                problems = find_problems(data, self._output.root, may_quote=lambda _: False)
         except budget.Exhausted:
             problems = [Problem("", f"checking it passed the limit of {budget.SECONDS:g} s")]
         message = f"The output of {self._tool.name} does not fit its schema: {summarise(problems)}"
@@ -104,7 +104,10 @@ class Checker:
 
     def _require_valid(self, arguments: JsonObject) -> None:
         if not self._input.root.accepts(arguments):
-            raise self._refusal(find_problems(arguments, self._input.root, show_values=self.secrets is None))
+            hidden = {id(value) for value in self.secrets.hidden_in(arguments)} if self.secrets else set()
+            raise self._refusal(
+                find_problems(arguments, self._input.root, may_quote=lambda value: id(value) not in hidden)
+            )
         budget.remaining()
 
     def _mended(self, sent: Json) -> tuple[JsonObject, list[Correction]]:
@@ -176,7 +179,7 @@ class Checker:
 
     @cached_property
     def secrets(self) -> Secrets | None:
-        return Secrets(self._input.root) if has_secrets(self._tool.input_schema) else None
+        return find_secrets(self._input)
 
     @cached_property
     def _from_context(self) -> list[str]:

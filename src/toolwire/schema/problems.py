@@ -1,6 +1,6 @@
 """Every faulty field of an invalid value, so that a model can mend them all in one round."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from toolwire.core.errors import suggest
@@ -16,10 +16,12 @@ _MAX_STEPS = 2000
 _Fault = tuple[FieldPath, str]
 
 
-def find_problems(value: Json, shape: Shape, *, show_values: bool = True) -> list[Problem]:
+def find_problems(
+    value: Json, shape: Shape, *, may_quote: Callable[[Json], bool] = lambda _: True
+) -> list[Problem]:
     """At least one problem, for a value that `shape` does not accept."""
     try:
-        faults = _Search(show_values).faults(value, shape)
+        faults = _Search(may_quote).faults(value, shape)
     except RecursionError:
         faults = [((), "does not fit the schema")]
     return [Problem(shorten(show_path(path), 2000), message) for path, message in faults]
@@ -32,8 +34,8 @@ def summarise(problems: list[Problem]) -> str:
 class _Search:
     """Paths are relative, so one finding serves every union branch that reaches the same value."""
 
-    def __init__(self, show_values: bool) -> None:
-        self._show_values = show_values
+    def __init__(self, may_quote: Callable[[Json], bool]) -> None:
+        self._may_quote = may_quote
         self._known: dict[tuple[int, Shape], list[_Fault]] = {}
 
     def faults(self, value: Json, shape: Shape) -> list[_Fault]:
@@ -95,7 +97,7 @@ class _Search:
     def _mismatch(self, value: Json, shape: Shape) -> str:
         if _is_overlap(value, shape):
             return "fits more than one of its alternatives, and must fit exactly one"
-        if not self._show_values:
+        if not self._may_quote(value):
             return f"expected {describe(shape)}"
         choices = [one for variant in shape.variants for one in variant.choices or () if isinstance(one, str)]
         nearest = suggest(value, choices) if isinstance(value, str) else ""

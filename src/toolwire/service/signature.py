@@ -18,6 +18,7 @@ from toolwire.core.errors import ConfigError, failure
 from toolwire.core.result import Problem, Reply
 from toolwire.core.values import Json, JsonObject, NotJson, encode, show_path, to_plain
 from toolwire.schema.problems import MAX_PROBLEMS, summarise
+from toolwire.schema.secrets import without_secret_defaults
 
 if TYPE_CHECKING:
     from toolwire.service.hints import Hint, Mode
@@ -83,6 +84,7 @@ class Signature:
         self.input_schema: JsonObject = {"type": "object", "properties": properties}
         self.input_schema |= {"required": required} if required else {}
         self.input_schema |= {"additionalProperties": False} | ({"$defs": definitions} if definitions else {})
+        self.input_schema = without_secret_defaults(self.input_schema)
         self._converted = [one for one in self._parameters if one.convert or one.make_default]
         self._aliased = [one for one in self._parameters if one.key != one.name]
         returns = hints.get("return", Any)

@@ -76,7 +76,7 @@ def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
 
 def _finite(spelling: str) -> float:
     if not math.isfinite(number := float(spelling)):
-        raise Unreadable(f"{shorten(spelling, 30)} is not a number that JSON can hold")
+        raise Unreadable("NaN, infinity and numbers past 1e308 are not numbers that JSON can hold")
     return number
 
 

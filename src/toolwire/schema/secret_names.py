@@ -1,0 +1,77 @@
+"""Which parameter names are known to stand for a secret."""
+
+import functools
+import re
+import unicodedata
+
+_LONGEST_NAME = 200
+_WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
+
+
+def _any_of(phrases: str) -> str:
+    """A pattern for phrases whose words are joined by `_`. Each also matches when written as one word."""
+    return f"(?:{'|'.join(re.sub(r'_(?![?])', '_?', phrases).split())})"
+
+
+# A key or a code is a secret only after one of these words.
+_KEY_KINDS = _any_of(
+    """api app application access secret private priv auth client consumer account subscription service
+    signing sign encryption encrypt decryption crypto master admin license licence session ssh gpg pgp rsa
+    aes hmac tls ssl shared security recovery deploy webhook wallet mch merchant openai anthropic stripe"""
+)
+_CODE_KINDS = _any_of(
+    "verification verify sms auth authorization security access recovery backup mfa fa pin otp one_time"
+)
+_TOKEN_KINDS = _any_of(
+    "access refresh auth oauth api id bearer session secret security csrf xsrf bot user app private jwt github"
+)
+# A secret wherever it stands in the name, unless what follows describes it.
+_SECRET = _any_of(
+    f"""[a-z]*password [a-z]*passwd pass_word pass_phrase pass_code (?:new|old|user|login|pay|db)?pwd
+    secret (?:app|api|client|consumer|corp|jwt)secret credential creds authorization cookie jwt bearer
+    mnemonic (?:seed|recovery)_phrase security_answer connection_string dsn otp totp cvv cvc
+    (?:x_)?{_KEY_KINDS}_key {_CODE_KINDS}_code {_TOKEN_KINDS}_token (?:db|user|smtp|mail|admin|proxy|root|ftp)_pass
+    ssn social_security id_card(?:_no|_num|_number)? identity_(?:card|no|number) id_(?:no|number) national_id
+    passport_(?:no|num|number) sfzh? (?:bank|credit|debit)_card(?:_no|_num|_number)? card_(?:no|num|number)
+    bank_account iban"""
+)
+# These words have other meanings, so they count only at the end of a name.
+_SECRET_AT_END = _any_of("token pin auth")
+_FORM = _any_of(
+    "value str string text plain raw hash hex base b pem header confirm confirmation again new old"
+)
+_DESCRIPTION = _any_of(
+    """id ids name names type types kind label title count length len size limit policy rule rules strength
+    format mode method scheme url uri endpoint path file dir env arn ref version scope scopes status required
+    enabled expiry expires expiration ttl timeout at date time prefix provider brand issuer holder"""
+)
+_OTHER_TOKEN = _any_of(
+    """page paging pagination next prev previous continuation continue cursor scroll sync delta resume start
+    starting end stop max min num total per input output eos bos pad unk sep mask idempotency progress cancel
+    cancellation from to base quote map"""
+)
+_ENGLISH = re.compile(
+    rf"(?:^|_){_SECRET}s?(?:$|_(?!(?:[a-z]+_)*{_DESCRIPTION}$))"
+    rf"|(?:^|_){_SECRET_AT_END}(?:_{_FORM})*$|^(?:pass|pw)$"
+)
+_HARMLESS = re.compile(rf"(?:^|_){_OTHER_TOKEN}_(?:token|pin)(?=_|$)")
+# Chinese has no spaces, so its words are found anywhere in a name.
+_CHINESE = re.compile(
+    "(?:[密秘][码碼钥鑰]|私[钥鑰]|口令|(?<![页頁大])令牌|[凭憑]据|访问凭证|助记词|验证码|驗證碼|安全[码碼]"
+    "|身[份分][证證]|身份号|[证證]件[号號]|[护護]照[号號]|社保号|社会保障号|[银銀]行(?:卡|[账帐帳][号號户戶])|信用卡|卡[号號])"
+    "(?![学學桶]|.*(?:类型|類型|长度|長度|名称|名稱|数量?|有效期|规则|策略|强度|状态|开户行)$)"
+)
+
+
+def is_secret_name(name: str) -> bool:
+    """By whole words, in any case and with any separators: `X-Api-Key` is one, `max_tokens` is not."""
+    return _is_secret_name(name[-_LONGEST_NAME:])
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_secret_name(name: str) -> bool:
+    name = unicodedata.normalize("NFKC", name)
+    if _CHINESE.search(name):
+        return True
+    words = "_".join(_WORD.findall(name)).lower()
+    return _ENGLISH.search(_HARMLESS.sub("_other", words)) is not None
