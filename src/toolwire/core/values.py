@@ -1,12 +1,18 @@
 """Plain JSON values: the only kind that validation, repair and the wire ever see."""
 
+import enum
 import hashlib
 import json
+import math
 import sys
+from collections import deque
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import msgspec
+
+from toolwire.core.foreign import is_sdk_loaded, refuse_sdk_value
+from toolwire.core.numbers import LongNumber, read_number
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
@@ -15,6 +21,9 @@ FieldPath: TypeAlias = tuple[str | int, ...]
 MAX_EXACT_FLOAT = 2**53
 """From here on, one float stands for several integers."""
 MAX_IDENTIFIER = 512
+
+_COLLECTIONS = (list, tuple, set, frozenset, deque)
+_NOT_FINITE = "NaN and infinity are not JSON; give None where a number is missing"
 
 
 class NotJson(ValueError):
@@ -25,17 +34,82 @@ class TooLarge(ValueError):
     """A value is past a limit on size or nesting."""
 
 
+class _HoldsLongNumber(Exception):
+    pass
+
+
+def require_finite(value: object) -> None:
+    """Raises `NotJson` for NaN or infinity in Python's containers, which an encoder would write as null."""
+    waiting = [value]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, float) and not math.isfinite(value):
+            raise NotJson(_NOT_FINITE)
+        if isinstance(value, dict):
+            waiting += value.values()
+        elif isinstance(value, _COLLECTIONS):
+            waiting += value
+        elif isinstance(value, enum.Enum):
+            waiting.append(value.value)
+
+
+def require_plain_data(value: object) -> None:
+    """Raises `ValueError` if an MCP result or block is in `value`, which pydantic would write as data."""
+    waiting, seen = [value] if is_sdk_loaded() else [], set()
+    while waiting:
+        value = waiting.pop()
+        if value is None or isinstance(value, (str, int, float)) or id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, dict):
+            waiting += value.values()
+        elif isinstance(value, _COLLECTIONS):
+            waiting += value
+        else:
+            refuse_sdk_value(value)
+
+
 def _convert_unknown(value: object) -> Json:
+    if isinstance(value, LongNumber):
+        return float(value)
+    refuse_sdk_value(value)
     # Whoever holds a pydantic object has imported pydantic; nobody else should pay for it.
     if "pydantic" in sys.modules and hasattr(value, "__pydantic_serializer__"):
-        return value.__pydantic_serializer__.to_python(value, mode="json", by_alias=True)
+        written = value.__pydantic_serializer__.to_python(value, mode="json", by_alias=True)
+        if b"null" in encode(written):  # in a field of no stated type, pydantic writes NaN as null
+            require_finite(value.__pydantic_serializer__.to_python(value, warnings=False))
+        return written
     if hasattr(value, "__fspath__"):
         return value.__fspath__()
     raise TypeError(f"a value of type {type(value).__name__} cannot be sent as JSON")
 
 
-encode = msgspec.json.Encoder(enc_hook=_convert_unknown).encode
+def _write_digits(value: object) -> Json:
+    return msgspec.Raw(value.text) if isinstance(value, LongNumber) else _convert_unknown(value)
+
+
+def _stop_at_digits(value: object) -> Json:
+    if isinstance(value, LongNumber):
+        raise _HoldsLongNumber
+    return _convert_unknown(value)
+
+
+encode = msgspec.json.Encoder(enc_hook=_write_digits).encode
 decode = msgspec.json.Decoder().decode
+decode_exactly = msgspec.json.Decoder(float_hook=read_number).decode
+"""For arguments: a number that a float would round is read as a `LongNumber`."""
+_encode_short_numbers = msgspec.json.Encoder(enc_hook=_stop_at_digits).encode
+
+
+def holds_long_number(value: Json) -> bool:
+    """Asks the encoder, which is many times faster than a walk in Python."""
+    if not isinstance(value, (dict, list)):
+        return isinstance(value, LongNumber)
+    try:
+        _encode_short_numbers(value)
+    except _HoldsLongNumber:
+        return True
+    return False
 
 
 def to_text(value: Json) -> str:
@@ -43,8 +117,11 @@ def to_text(value: Json) -> str:
 
 
 def canonical(value: Json) -> bytes:
-    """The same bytes for equal values, whatever their key order. `1`, `1.0` and `true` differ."""
-    return msgspec.json.encode(value, order="sorted")
+    """The same bytes for equal values, whatever their key order. `1`, `1.0` and `true` differ.
+
+    A `LongNumber` counts as its float, since that is how stored claims know it.
+    """
+    return msgspec.json.encode(value, order="sorted", enc_hook=_convert_unknown)
 
 
 def digest(value: Json) -> str:
@@ -76,12 +153,15 @@ def check_depth(values: Sequence[Json], limit: int, *, source: bytes | None = No
 def to_plain(value: object, *, max_bytes: int, max_depth: int) -> Json:
     """A private, plain-JSON copy of a Python value. Raises `NotJson` or `TooLarge`."""
     try:
-        encoded = encode(value)
+        try:
+            encoded, read = _encode_short_numbers(value), decode
+        except _HoldsLongNumber:
+            encoded, read = encode(value), decode_exactly
         if len(encoded) > max_bytes:
             raise TooLarge(f"{len(encoded)} bytes are more than the limit of {max_bytes}")
         if b"null" in encoded:  # msgspec writes NaN and infinity as null, which would lose them silently
             json.dumps(msgspec.to_builtins(value, str_keys=True, enc_hook=_convert_unknown), allow_nan=False)
-        plain = decode(encoded)
+        plain = read(encoded)
     except RecursionError:
         raise too_deep(max_depth) from None
     except TooLarge:

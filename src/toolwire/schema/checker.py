@@ -6,9 +6,19 @@ from functools import cached_property
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.result import Correction, Problem
 from toolwire.core.tool import ToolInfo
-from toolwire.core.values import FieldPath, Json, JsonObject, TooLarge, check_depth, decode, encode, show_path
+from toolwire.core.values import (
+    FieldPath,
+    Json,
+    JsonObject,
+    TooLarge,
+    check_depth,
+    decode_exactly,
+    encode,
+    show_path,
+)
 from toolwire.schema import budget
 from toolwire.schema.completion import Completer, InexactInteger
+from toolwire.schema.digits import Digits, NotAnInteger
 from toolwire.schema.output import as_data
 from toolwire.schema.patterns import may_backtrack
 from toolwire.schema.problems import find_problems, summarise
@@ -44,18 +54,23 @@ class Checker:
         self, arguments: Json, context: JsonObject | None = None, chained: JsonObject | None = None
     ) -> tuple[JsonObject, list[Correction]]:
         """The arguments for the tool, and the repairs made. Raises `Failure`."""
-        corrections: list[Correction] = []
         try:
-            if chained or (context and self._from_context):
+            is_supplied = chained or (context and self._from_context)
+            is_flat = not is_supplied and type(arguments) is dict and self._completer.is_idle(arguments)
+            if is_flat and self._input_is_valid(arguments):
+                return arguments, []
+            digits, corrections = Digits(), list[Correction]()
+            arguments = digits.rounded(arguments)
+            if is_supplied:
                 with budget.bounded():
-                    arguments, corrections = self._supplied(arguments, context or {}, chained or {})
-            if type(arguments) is not dict or not self._input_is_valid(arguments):
+                    arguments, corrections = self._supplied(arguments, context or {}, chained or {}, digits)
+            if is_flat or type(arguments) is not dict or not self._input_is_valid(arguments):
                 with budget.bounded():
-                    arguments, repairs = self._mended(arguments)
+                    arguments, repairs = self._mended(arguments, digits)
                     self._require_valid(arguments)
                 corrections += repairs
             if not self._completer.is_idle(arguments):
-                arguments = self._completed(arguments)
+                arguments = self._completed(arguments, digits)
         except TooLarge as error:
             raise failure("too_large", f"The arguments' {error}.") from None
         except budget.Exhausted:
@@ -63,6 +78,13 @@ class Checker:
                 f"Checking the arguments for {self._tool.name} passed the limit of {budget.SECONDS:g} s."
             )
             raise failure("too_large", f"{message} Send less, and exactly as the schema asks.") from None
+        # A tool that applies its own defaults also converts or forwards its arguments, so it gets every digit.
+        if digits and not self._fill_defaults:
+            restored = digits.restored
+            return restored(arguments), [
+                Correction(made.field, restored(made.from_), restored(made.to), made.rule)
+                for made in corrections
+            ]
         return arguments, corrections
 
     def check_output(self, value: Json) -> Json:
@@ -73,24 +95,30 @@ class Checker:
         if data is not value and value is not None and not self._admits_scalars:
             data = value  # wrapped, a scalar would pass for the object that was promised
         try:
-            if self._output_is_valid(data):
+            try:
+                is_valid = self._output_is_valid(data)
+            except ValueError:
+                is_valid = False
+            # The validator fails or raises at a long number, which a tool may have taken from its arguments.
+            rounded = data if is_valid else Digits().rounded(data)
+            if is_valid or (rounded is not data and self._output_is_valid(rounded)):
                 return as_data(data)
             with budget.bounded():
                 # The output is withheld, so the message must not quote it.
-                problems = find_problems(data, self._output.root, may_quote=lambda _: False)
+                problems = find_problems(rounded, self._output.root, may_quote=lambda _: False)
         except budget.Exhausted:
             problems = [Problem("", f"checking it passed the limit of {budget.SECONDS:g} s")]
         message = f"The output of {self._tool.name} does not fit its schema: {summarise(problems)}"
         raise failure("invalid_output", message, field=problems[0].field, problems=problems)
 
     def _supplied(
-        self, sent: Json, context: JsonObject, chained: JsonObject
+        self, sent: Json, context: JsonObject, chained: JsonObject, digits: Digits
     ) -> tuple[JsonObject, list[Correction]]:
         """Mended first, since only then is it known which parameters are absent."""
         is_sound = type(sent) is dict and self._input_is_valid(sent | chained)
-        own, corrections = (sent, []) if is_sound else self._mended(sent)
+        own, corrections = (sent, []) if is_sound else self._mended(sent, digits)
         filled = {
-            name: decode(encode(context[name]))  # each call of a batch gets its own
+            name: digits.rounded(decode_exactly(encode(context[name])))  # each call of a batch gets its own
             for name in self._from_context
             if name not in own and name not in chained and context.get(name) is not None
         }
@@ -110,7 +138,7 @@ class Checker:
             )
         budget.remaining()
 
-    def _mended(self, sent: Json) -> tuple[JsonObject, list[Correction]]:
+    def _mended(self, sent: Json, digits: Digits) -> tuple[JsonObject, list[Correction]]:
         """As far as it can be: the result may still be invalid."""
         # Loading the rules takes longer than all else that a tool's author imports.
         from toolwire.schema.repair.mender import Mended, Mender
@@ -119,11 +147,11 @@ class Checker:
         root = self._input.root
         try:
             if self._repair:
-                value, fixes = Mender(self._tool.name, self._max_depth, self._null_is_absent).arguments(
-                    sent, root
-                )
+                mender = Mender(self._tool.name, self._max_depth, self._null_is_absent, digits)
+                value, fixes = mender.arguments(sent, root)
             else:
-                value, fixes = Mended(read_strictly(sent, self._max_depth) if isinstance(sent, str) else sent)
+                read = read_strictly(sent, self._max_depth) if isinstance(sent, str) else sent
+                value, fixes = Mended(digits.rounded(read))
         except Unreadable as error:
             raise self._refusal([Problem("", f"the arguments are not valid JSON: {error}")]) from None
         if not isinstance(value, dict):
@@ -136,14 +164,19 @@ class Checker:
             before, after = self.secrets.mask(before, path), self.secrets.mask(after, path)
         return Correction(show_path(path), before, after, rule)
 
-    def _completed(self, arguments: JsonObject) -> JsonObject:
+    def _completed(self, arguments: JsonObject, digits: Digits) -> JsonObject:
         try:
             with budget.bounded():
                 completed = self._completer.complete(arguments)
-                if completed is arguments or self._input.root.accepts(completed):
-                    return completed
-                # Each default fits its own schema, but together they break a rule of the whole.
-                return Completer(self._input.root, fill_defaults=False).complete(arguments)
+                if completed is not arguments and not self._input.root.accepts(completed):
+                    # Each default fits its own schema, but together they break a rule of the whole.
+                    completed = Completer(self._input.root, fill_defaults=False).complete(arguments)
+                if digits:
+                    digits.require_no_integer(arguments, completed)
+                return completed
+        except NotAnInteger as error:
+            advice = "expected an integer: send all its digits, with no decimal point or exponent"
+            raise self._refusal([Problem(show_path(error.path), advice)]) from None
         except InexactInteger as error:
             advice = "is too large to be exact with a decimal point or an exponent: send all its digits"
             raise self._refusal([Problem(show_path(tuple(error.path)), advice)]) from None

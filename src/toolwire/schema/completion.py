@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from toolwire.core.numbers import LongNumber
 from toolwire.core.values import MAX_EXACT_FLOAT, Json, JsonObject, canonical, decode, encode
 from toolwire.schema import budget
 from toolwire.schema.shape import Shape, Variant, type_of
 
 _ABSENT = object()
-_COMPLETED = (float, dict, list)
+_COMPLETED = (float, dict, list, LongNumber)
 
 
 class InexactInteger(Exception):

@@ -1,5 +1,6 @@
 """Python type hints as JSON Schema, and values to and from them, by way of pydantic."""
 
+import contextvars
 import functools
 import operator
 import re
@@ -8,6 +9,7 @@ import types
 import typing
 import warnings
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 import pydantic
@@ -15,12 +17,15 @@ import typing_extensions
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from toolwire.core.values import JsonObject
+from toolwire.core.numbers import LongNumber
+from toolwire.core.values import Json, JsonObject, encode, holds_long_number
 from toolwire.schema.formats import EXAMPLES, FORMATS
 
 Mode = Literal["validation", "serialization"]
 
 _FORMAT_OF = {"date": "date", "time": "time", "datetime": "date-time", "timedelta": "duration"}
+# While a value is converted: how each of its floats was written, or `None` where two spellings share a float.
+_spellings: contextvars.ContextVar[dict[float, str | None]] = contextvars.ContextVar("spellings")
 
 
 class _Generator(GenerateJsonSchema):
@@ -57,7 +62,24 @@ class Hint:
         guarded = _guarded(self.adapter.core_schema, in_union=False)
         is_same = guarded == self.adapter.core_schema
         validator = self.adapter.validator if is_same else SchemaValidator(guarded, _use_prebuilt=False)
-        self.validate_json = validator.validate_json
+        self._validate_json = validator.validate_json
+
+    def convert(self, value: Json) -> Any:
+        """A valid value as this type. It passes as JSON, so that strict models take dates and tuples too."""
+        if self._exact_validator is None or not holds_long_number(value):
+            return self._validate_json(encode(value))
+        token = _spellings.set(_spellings_in(value))
+        try:
+            return self._exact_validator.validate_json(encode(value))
+        finally:
+            _spellings.reset(token)
+
+    @functools.cached_property
+    def _exact_validator(self) -> SchemaValidator | None:
+        """pydantic reads every JSON fraction as a float, even for a `Decimal`. `None` if this type has none."""
+        guarded = _guarded(self.adapter.core_schema, in_union=False)
+        exact = _with_exact_decimals(guarded)
+        return None if exact == guarded else SchemaValidator(exact, _use_prebuilt=False)
 
 
 def _adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
@@ -92,6 +114,54 @@ def _if_spelled(format_name: str, convert: Callable[[Any], Any], value: Any) -> 
     if isinstance(value, int | float) or (isinstance(value, str) and not FORMATS[format_name](value)):
         raise ValueError(f"must be {EXAMPLES[format_name]}")
     return convert(value)
+
+
+def _with_exact_decimals(node: Any) -> Any:
+    if type(node) in (list, tuple):
+        return type(node)(map(_with_exact_decimals, node))
+    if type(node) is not dict:
+        return node
+    if _is_decimal(node):
+        return core_schema.no_info_before_validator_function(_as_written, _lax(node), ref=node.get("ref"))
+    if node.get("type") == "default":
+        return node | {"schema": _with_exact_decimals(node["schema"])}
+    return {key: _with_exact_decimals(value) for key, value in node.items()}
+
+
+def _is_decimal(node: JsonObject) -> bool:
+    """With the validators around it, which must see all the digits too."""
+    if node.get("type") in ("function-before", "function-wrap", "function-after", "nullable"):
+        return _is_decimal(node["schema"])
+    return node.get("type") == "decimal"
+
+
+def _lax(node: JsonObject) -> Any:
+    """Behind a function a value is Python's, and a strict `Decimal` would refuse the text that JSON may give."""
+    unnamed = {key: value for key, value in node.items() if key != "ref"}
+    return unnamed | ({"strict": False} if node["type"] == "decimal" else {"schema": _lax(node["schema"])})
+
+
+def _spellings_in(value: Json) -> dict[float, str | None]:
+    spellings: dict[float, str | None] = {}
+    waiting = [value]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, float):
+            text = value.text if isinstance(value, LongNumber) else repr(value)
+            spellings[value] = text if spellings.get(value, text) == text else None
+    return spellings
+
+
+def _as_written(value: Any) -> Any:
+    if type(value) is not float or value not in (spellings := _spellings.get()):
+        return value
+    if (text := spellings[value]) is None:
+        raise ValueError(
+            "its last digits cannot be told from another number's: send it as a string, in quotes"
+        )
+    return Decimal(text)
 
 
 def compile_hint(annotation: Any, mode: Mode) -> Hint:

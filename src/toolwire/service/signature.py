@@ -16,7 +16,16 @@ import docstring_parser.google
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, failure
 from toolwire.core.result import Problem, Reply
-from toolwire.core.values import Json, JsonObject, NotJson, encode, show_path, to_plain
+from toolwire.core.values import (
+    Json,
+    JsonObject,
+    NotJson,
+    decode,
+    encode,
+    holds_long_number,
+    show_path,
+    to_plain,
+)
 from toolwire.schema.problems import MAX_PROBLEMS, summarise
 from toolwire.schema.secrets import without_secret_defaults
 
@@ -202,10 +211,11 @@ def _read_parameter(name: str, annotation: Any, default: Any) -> tuple[_Paramete
     schema, hint = _compile(f"parameter {name!r}", annotation, "validation")
     parameter = _Parameter(name, name, schema, hint)
     if hint is not None:
-        validate = hint.validate_json  # as JSON, so that strict models take dates and tuples too
-        parameter.convert = lambda value: validate(encode(value))
+        parameter.convert = hint.convert
     elif annotation in (int, float):
         parameter.convert = annotation
+    elif annotation in (dict, list, Any):
+        parameter.convert = _with_plain_floats
     for field in filter(_is_field, getattr(annotation, "__metadata__", ())):
         parameter.key = field.alias or parameter.key
         if not field.is_required():
@@ -217,6 +227,10 @@ def _read_parameter(name: str, annotation: Any, default: Any) -> tuple[_Paramete
         return parameter, {"default": to_plain(dumped, max_bytes=65536, max_depth=32)}
     except ValueError:  # a sentinel: Python still applies it
         return parameter, {}
+
+
+def _with_plain_floats(value: Json) -> Json:
+    return decode(encode(value)) if holds_long_number(value) else value
 
 
 def _objections(key: str, error: Exception) -> list[Problem]:

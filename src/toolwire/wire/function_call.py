@@ -13,7 +13,7 @@ from toolwire.core.tool import Effect, Handler, Tool, ToolInfo
 from toolwire.core.values import Json, JsonObject, digest, encode
 from toolwire.schema.normalise import normalise
 from toolwire.schema.params import read_parameters, summarise_parameters
-from toolwire.wire.message import Identifier, check_nesting, read_message, read_timestamp
+from toolwire.wire.message import Identifier, check_nesting, decoder_of, read_message, read_timestamp
 from toolwire.wire.outcome import write_corrections, write_detail
 
 
@@ -41,7 +41,7 @@ class _Request(msgspec.Struct):
     context: JsonObject | None = None
 
 
-_decoder = msgspec.json.Decoder(_Request)
+_decoder = decoder_of(_Request)
 
 
 def write_meta(tool: ToolInfo) -> JsonObject:

@@ -14,7 +14,14 @@ from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import Listing
 from toolwire.core.values import JsonObject, encode, shorten
 from toolwire.schema.params import summarise_parameters
-from toolwire.wire.message import Identifier, check_nesting, malformed, read_message, read_timestamp
+from toolwire.wire.message import (
+    Identifier,
+    check_nesting,
+    decoder_of,
+    malformed,
+    read_message,
+    read_timestamp,
+)
 from toolwire.wire.outcome import write_corrections, write_detail
 
 
@@ -46,7 +53,7 @@ class _Message(msgspec.Struct, rename="camel"):
     payload: msgspec.Raw = msgspec.Raw(b"{}")
 
 
-_decoder = msgspec.json.Decoder(_Message)
+_decoder = decoder_of(_Message)
 
 
 class ListRequest(NamedTuple):

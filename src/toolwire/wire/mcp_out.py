@@ -12,7 +12,7 @@ from toolwire.core.tracing import read_parent
 from toolwire.core.values import Json, JsonObject, encode, shorten, to_text
 from toolwire.schema.shape import ALL_TYPES, Graph
 from toolwire.wire.mcp_schemas import write_input_schema, write_output_schema
-from toolwire.wire.message import Identifier, malformed, read_message
+from toolwire.wire.message import Identifier, decoder_of, malformed, read_message
 from toolwire.wire.names import legal_name
 from toolwire.wire.outcome import execution_for_model, write_corrections, write_detail
 
@@ -39,7 +39,7 @@ class _Meta(msgspec.Struct):
     tracestate: Any = None
 
 
-_message_decoder = msgspec.json.Decoder(Message)
+_message_decoder = decoder_of(Message)
 
 
 def read(body: bytes, nesting: int) -> Message:

@@ -6,6 +6,7 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from toolwire.core.errors import Failure, failure
+from toolwire.core.numbers import read_number
 from toolwire.core.values import MAX_IDENTIFIER, Json, TooLarge, check_depth, shorten, too_deep
 
 Message = TypeVar("Message")
@@ -13,6 +14,11 @@ Identifier = Annotated[str, msgspec.Meta(max_length=MAX_IDENTIFIER)]
 
 # As seconds this is the year 5138, and as milliseconds 1973.
 _MILLISECONDS_FROM = 10**11
+
+
+def decoder_of(message: type[Message]) -> "msgspec.json.Decoder[Message]":
+    """For a message that carries arguments, whose numbers keep all their digits."""
+    return msgspec.json.Decoder(message, float_hook=read_number)
 
 
 def read_message(decoder: "msgspec.json.Decoder[Message]", body: bytes, nesting: int) -> Message:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from toolwire.core.values import FieldPath, Json, JsonObject, canonical
 from toolwire.schema import budget
+from toolwire.schema.digits import Digits
 from toolwire.schema.repair.characters import trim
 from toolwire.schema.repair.keys import respellings, unwrapped
 from toolwire.schema.repair.scalars import NULL_WORDS, scalar_readings
@@ -39,7 +40,8 @@ class Mended(NamedTuple):
 class Mender:
     """For one call. A result may still be invalid: what could be mended is, so that only true faults remain."""
 
-    def __init__(self, tool_name: str, max_depth: int, null_is_absent: bool) -> None:
+    def __init__(self, tool_name: str, max_depth: int, null_is_absent: bool, digits: Digits) -> None:
+        self._digits = digits
         self._tool_name = tool_name
         self._max_depth = max_depth
         self._null_is_absent = null_is_absent
@@ -52,6 +54,7 @@ class Mender:
             if not trim(value):
                 return self.arguments({}, root).after(Fix((), value, {}, "no_arguments"))
             read, rules = read_leniently(value, self._max_depth, prose_may_follow=True)
+            read = self._digits.rounded(read)
             if not isinstance(read, str):
                 return self.arguments(read, root).after(*(Fix((), value, read, rule) for rule in rules))
             return self.arguments(read, root).after(Fix((), value, read, "double_encoded"))
@@ -113,7 +116,7 @@ class Mender:
             return None
         if isinstance(read, str):
             return self._structure_in(read)
-        return read if isinstance(read, dict | list) else None
+        return self._digits.rounded(read) if isinstance(read, dict | list) else None
 
     def _inside(self, value: Json, variant: Variant) -> Mended:
         mended = self._object(value, variant) if isinstance(value, dict) else self._array(value, variant)

@@ -1,12 +1,22 @@
 """A model's raw text as JSON. Slips of spelling are read through; missing or surplus content never is."""
 
 import json
-import math
 import re
 from collections.abc import Callable
 from typing import NoReturn
 
-from toolwire.core.values import Json, JsonObject, TooLarge, canonical, check_depth, encode, shorten, too_deep
+from toolwire.core.numbers import read_number
+from toolwire.core.values import (
+    Json,
+    JsonObject,
+    TooLarge,
+    canonical,
+    check_depth,
+    encode,
+    holds_long_number,
+    shorten,
+    too_deep,
+)
 from toolwire.schema import budget
 from toolwire.schema.repair.characters import to_ascii, trim
 
@@ -42,7 +52,9 @@ class Unreadable(ValueError):
 
 def read_strictly(text: str, max_depth: int) -> Json:
     try:
-        value = json.loads(text, object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+        value = json.loads(
+            text, object_pairs_hook=_object, parse_float=read_number, parse_constant=read_number
+        )
     except RecursionError:
         raise too_deep(max_depth) from None
     except ValueError as error:
@@ -68,16 +80,15 @@ def read_leniently(text: str, max_depth: int, *, prose_may_follow: bool) -> tupl
 def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
     members: JsonObject = {}
     for key, value in pairs:
-        if key in members and canonical(members[key]) != canonical(value):
+        if key in members and _exactly(members[key]) != _exactly(value):
             raise Unreadable(f"the key {shorten(key, 60)!r} is given twice, with different values")
         members[key] = value
     return members
 
 
-def _finite(spelling: str) -> float:
-    if not math.isfinite(number := float(spelling)):
-        raise Unreadable("NaN, infinity and numbers past 1e308 are not numbers that JSON can hold")
-    return number
+def _exactly(value: Json) -> tuple[bytes, bytes | None]:
+    """`canonical` alone takes two long numbers for one if they round to the same float."""
+    return canonical(value), encode(value) if holds_long_number(value) else None
 
 
 def _sound(value: Json, max_depth: int) -> Json:
@@ -126,7 +137,7 @@ class _Reader:
         if (text := self._string()) is not None:
             return text
         if number := self._match(_NUMBER):
-            return json.loads(number[0], parse_float=_finite)
+            return json.loads(number[0], parse_float=read_number)
         word = _WORD.match(self._text, self._at)
         if word is None or word[0] not in _CONSTANTS:
             self._fail("a value")
