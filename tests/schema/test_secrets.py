@@ -211,7 +211,7 @@ def test_a_tool_that_can_hold_no_secret_is_not_searched():
     service = Service()
 
     @service.tool
-    def find(places: list[Place], max_tokens: int, has_password: bool): ...
+    def find(places: list[Place], max_tokens: int, has_password: bool | None): ...
 
     assert service.catalog.find("find").stable.checker.secrets is None
 

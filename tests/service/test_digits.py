@@ -3,10 +3,12 @@ from decimal import Decimal
 from typing import Annotated
 
 import pytest
+from aiohttp import web
 from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema
 
-from tests.support import echo_tool, http, logged, run, service_of, serving, write
+from tests.support import echo_tool, http, logged, mock, run, service_of, serving, write
 from toolwire import Access, Service, Tool
+from toolwire.config.gateway import Gateway
 from toolwire.core.values import decode_exactly, digest
 
 LONG = ["12345678901234567.89", "0.100000000000000001", "-1.00000000000000000001", "1e-400"]
@@ -154,3 +156,30 @@ def test_the_call_command_keeps_digits(tmp_path):
     """
     done = run("call", write(tmp_path / "pay.py", source), "pay", f"amount={LONG[0]}", f"parts=[{LONG[1]}]")
     assert json.loads(done.stdout) == LONG[:2]
+
+
+async def test_a_gateway_forwards_every_digit(tmp_path):
+    seen = []
+
+    async def backend(request):
+        seen.append(f"{request.query_string} {await request.text()}")
+        return web.json_response({})
+
+    number = {"type": "number"}
+    body = {"content": {"application/json": {"schema": {"type": "object", "properties": {"sum": number}}}}}
+    fee = {"name": "fee", "in": "query", "schema": number}
+    pay = {"post": {"operationId": "pay", "parameters": [fee], "requestBody": body}}
+    write(tmp_path / "api.json", json.dumps({"openapi": "3.1.0", "paths": {"/pay": pay}}))
+    service, received = service_taking(Decimal)
+    async with mock(backend) as api, serving(service) as url:
+        settings = f"""
+            sources.api = {{ openapi = "api.json", base_url = "{api}" }}
+            sources.standard.gbz185 = "{url}/gbz185"
+            sources.mcp.mcp = "{url}/mcp"
+        """
+        async with Gateway(write(tmp_path / "toolwire.toml", settings)) as gateway, Access(gateway) as access:
+            (await access.call("api.pay", f'{{"sum": {LONG[0]}, "fee": {LONG[1]}}}')).unwrap()
+            for tool in ("standard.take", "mcp.take"):
+                (await access.call(tool, f'{{"value": {LONG[0]}}}')).unwrap()
+    assert seen == [f'fee={LONG[1]} {{"sum":{LONG[0]}}}']
+    assert received == [Decimal(LONG[0])] * 2

@@ -67,6 +67,8 @@ def require_plain_data(value: object) -> None:
             waiting += value
         else:
             refuse_sdk_value(value)
+            if hasattr(value, "__pydantic_fields__") or hasattr(value, "__dataclass_fields__"):
+                waiting += getattr(value, "__dict__", {}).values()
 
 
 def _convert_unknown(value: object) -> Json:
@@ -75,6 +77,7 @@ def _convert_unknown(value: object) -> Json:
     refuse_sdk_value(value)
     # Whoever holds a pydantic object has imported pydantic; nobody else should pay for it.
     if "pydantic" in sys.modules and hasattr(value, "__pydantic_serializer__"):
+        require_plain_data(value)
         written = value.__pydantic_serializer__.to_python(value, mode="json", by_alias=True)
         if b"null" in encode(written):  # in a field of no stated type, pydantic writes NaN as null
             require_finite(value.__pydantic_serializer__.to_python(value, warnings=False))

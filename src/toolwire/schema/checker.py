@@ -59,7 +59,8 @@ class Checker:
             is_flat = not is_supplied and type(arguments) is dict and self._completer.is_idle(arguments)
             if is_flat and self._input_is_valid(arguments):
                 return arguments, []
-            digits, corrections = Digits(), list[Correction]()
+            digits = Digits()
+            corrections: list[Correction] = []
             arguments = digits.rounded(arguments)
             if is_supplied:
                 with budget.bounded():

@@ -35,9 +35,9 @@ class Completer:
         self._defaults: dict[Variant, list[_Default]] = {}
 
     def is_idle(self, arguments: JsonObject) -> bool:
-        """The usual case, told without a walk: only strings, integers and the like, and no default is due."""
+        """The usual case, told without a walk: no container or whole float, and no default is due."""
         for value in arguments.values():
-            if type(value) in _COMPLETED:
+            if type(value) in _COMPLETED and (type(value) is not float or value.is_integer()):
                 return False
         return self._root_defaults is not None and arguments.keys() >= self._root_defaults
 

@@ -17,7 +17,8 @@ def _any_of(phrases: str) -> str:
 _KEY_KINDS = _any_of(
     """api app application access secret private priv auth client consumer account subscription service
     signing sign encryption encrypt decryption crypto master admin license licence session ssh gpg pgp rsa
-    aes hmac tls ssl shared security recovery deploy webhook wallet mch merchant openai anthropic stripe"""
+    aes hmac tls ssl shared security recovery deploy webhook wallet mch merchant
+    openai anthropic gemini deepseek dashscope aws azure amap stripe"""
 )
 _CODE_KINDS = _any_of(
     "verification verify sms auth authorization security access recovery backup mfa fa pin otp one_time"
@@ -30,7 +31,8 @@ _SECRET = _any_of(
     f"""[a-z]*password [a-z]*passwd pass_word pass_phrase pass_code (?:new|old|user|login|pay|db)?pwd
     secret (?:app|api|client|consumer|corp|jwt)secret credential creds authorization cookie jwt bearer
     mnemonic (?:seed|recovery)_phrase security_answer connection_string dsn otp totp cvv cvc
-    (?:x_)?{_KEY_KINDS}_key {_CODE_KINDS}_code {_TOKEN_KINDS}_token (?:db|user|smtp|mail|admin|proxy|root|ftp)_pass
+    (?:x_)?{_KEY_KINDS}_key {_CODE_KINDS}_code {_TOKEN_KINDS}_token
+    (?:new|old|db|user|smtp|mail|admin|proxy|root|ftp)_pass
     ssn social_security id_card(?:_no|_num|_number)? identity_(?:card|no|number) id_(?:no|number) national_id
     passport_(?:no|num|number) sfzh? (?:bank|credit|debit)_card(?:_no|_num|_number)? card_(?:no|num|number)
     bank_account iban"""

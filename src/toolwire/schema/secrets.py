@@ -7,9 +7,19 @@ import contextlib
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from urllib.parse import quote, quote_plus
 
-from toolwire.core.values import FieldPath, Json, JsonObject, decode, encode, follow_pointer, to_text
+from toolwire.core.values import (
+    FieldPath,
+    Json,
+    JsonObject,
+    decode,
+    decode_exactly,
+    encode,
+    follow_pointer,
+    to_text,
+)
 from toolwire.schema.secret_names import is_secret_name
 from toolwire.schema.shape import Graph, Shape, Variant
 from toolwire.schema.structure import escape, walk
@@ -62,23 +72,22 @@ class Secrets:
     """
 
     def __init__(self, root: Shape, *, are_declared: bool) -> None:
-        self._root = root
-        self._are_declared = are_declared
+        self._root = _Position((root,), are_declared, {})
 
     def mask(self, value: Json, path: FieldPath = ()) -> Json:
         """`value`, which stands at `path` of the arguments, without its secrets."""
-        shapes = [self._root]
+        position = self._root
         for step in path:
-            below = None if _any_marked(shapes) else self._below(shapes, step)
+            below = None if position.is_marked else position.below(step)
             if below is None:
                 return MASK
-            shapes = below
-        return self._mask(value, shapes, [])
+            position = below
+        return _mask(value, position, [])
 
     def hidden_in(self, arguments: Json) -> Iterator[Json]:
         """Each value that `mask` hides, and all that is inside it: the very objects, not copies."""
         hidden: list[Json] = []
-        self._mask(arguments, [self._root], hidden)
+        _mask(arguments, self._root, hidden)
         while hidden:
             yield (value := hidden.pop())
             if isinstance(value, dict | list):
@@ -97,93 +106,118 @@ class Secrets:
             text = text.replace(spelling, MASK)
         return _QUOTED_INPUT.sub(MASK, text) if spellings else text
 
-    def _mask(self, value: Json, shapes: list[Shape], hidden: list[Json]) -> Json:
-        """No `shapes` means that the schema says nothing of this position."""
-        if shapes and _any_marked(shapes):
-            hidden.append(value)
-            return MASK
-        if isinstance(value, dict):
-            return {key: self._mask_member(key, member, shapes, hidden) for key, member in value.items()}
-        if isinstance(value, list):
-            return [self._mask_member(index, item, shapes, hidden) for index, item in enumerate(value)]
-        if value is None or (shapes and all(map(_is_scalar, shapes))):
-            return value
-        is_misplaced = bool(shapes) and not any("string" in shape.types for shape in shapes)
-        if isinstance(value, str) and (is_misplaced or _STARTS_AS_JSON.match(value)):
-            return self._mask_text(value, shapes, hidden)
-        if is_misplaced and self._may_be_declared_secret(shapes):
-            hidden.append(value)
-            return MASK
-        return value
 
-    def _mask_member(self, step: str | int, value: Json, shapes: list[Shape], hidden: list[Json]) -> Json:
-        below = self._below(shapes, step)
-        if below is not None:
-            return self._mask(value, below, hidden)
-        if value is None or isinstance(value, bool):
-            return value
-        hidden.append(value)
-        return MASK
+class _Position:
+    """What the schema says of one place in the arguments. With no `shapes`, it says nothing."""
 
-    def _mask_text(self, text: str, shapes: list[Shape], hidden: list[Json]) -> str:
-        """Text where a container may stand can spell one out, secrets and all."""
-        with contextlib.suppress(ValueError, RecursionError):
-            if isinstance(read := decode(text), dict | list):
-                inner: list[Json] = []
-                masked = to_text(self._mask(read, shapes, inner))
-                hidden += [text, *inner] if inner else []
-                # Reading kept only the last of two equal keys, so the text may name a secret that `read` lacks.
-                return masked if inner or self._are_declared or _names_a_secret(text) else text
-        if self._may_be_declared_secret(shapes) or _names_a_secret(text):
-            hidden.append(text)
-            return MASK
-        return text
+    def __init__(
+        self,
+        shapes: tuple[Shape, ...],
+        has_declared_secrets: bool,
+        known: dict[tuple[Shape, ...], "_Position"],
+    ) -> None:
+        self.has_declared_secrets = has_declared_secrets
+        self._shapes = shapes
+        self._known = known
+        self._variants = [variant for shape in shapes for variant in shape.variants]
+        self._names = {name for variant in self._variants for name in variant.properties}
+        self._has_patterns = any(variant.get("patternProperties") for variant in self._variants)
+        self._last_item = max((len(variant.items) - 1 for variant in self._variants), default=0)
+        self._below: dict[object, _Position | None] = {}
+        types = {name for variant in self._variants for name in variant.types}
+        self.is_marked = any(_is_marked(node) for variant in self._variants for node in variant.nodes)
+        self.is_scalar = bool(types) and types.isdisjoint({"object", "array"})
+        self.takes_text = not shapes or "string" in types
 
-    def _may_be_declared_secret(self, shapes: list[Shape]) -> bool:
-        """Whether a value that is not the container which `shapes` ask for may be meant for a secret in it."""
-        if not self._are_declared:
+    def below(self, step: str | int) -> "_Position | None":
+        """The position of a member or an item. `None` if its value is to be hidden."""
+        # Callers choose the keys, so all those that the schema treats alike share one entry.
+        if isinstance(step, int):
+            key: object = min(step, self._last_item)
+        elif step in self._names:
+            key = step
+        elif self._has_patterns:
+            return self._find_below(step)
+        else:
+            key = (is_secret_name(step),)
+        if key not in self._below:
+            self._below[key] = self._find_below(step)
+        return self._below[key]
+
+    @cached_property
+    def holds_declared_secret(self) -> bool:
+        """Whether a value that is not the container asked for here may be meant for a secret inside it."""
+        if not self.has_declared_secrets:
             return False
-        return not all(shape.variants for shape in shapes) or any(
+        return not all(shape.variants for shape in self._shapes) or any(
             _is_unknown(shape)
             or any(_is_secret_node(node) for variant in shape.variants for node in variant.nodes)
-            for shape in _reachable(shapes)
+            for shape in _reachable(self._shapes)
         )
 
-    def _below(self, shapes: list[Shape], step: str | int) -> list[Shape] | None:
-        """The shapes of a member or an item. `None` if it is to be hidden."""
-        is_named = isinstance(step, str) and is_secret_name(step)
-        if not shapes:
-            return None if is_named else []
-        variants = [variant for shape in shapes for variant in shape.variants]
-        found = [
-            variant.member(step) if isinstance(step, str) else variant.item(step) for variant in variants
-        ]
-        found = [shape for shape in dict.fromkeys(found) if shape.pointers and shape.variants]
-        if is_named and not (found and all(shape.types <= {"boolean", "null"} for shape in found)):
+    def _find_below(self, step: str | int) -> "_Position | None":
+        found = (
+            variant.member(step) if isinstance(step, str) else variant.item(step)
+            for variant in self._variants
+        )
+        shapes = tuple(shape for shape in dict.fromkeys(found) if shape.pointers and shape.variants)
+        is_switch = shapes and all(shape.types <= {"boolean", "null"} for shape in shapes)
+        if isinstance(step, str) and is_secret_name(step) and not is_switch:
             return None
-        if not self._are_declared:
-            return found
-        if any(map(_is_unknown, shapes)):
+        if self.has_declared_secrets and self._shapes and not self._has_place_for(step, shapes):
             return None
+        if shapes not in self._known:
+            self._known[shapes] = _Position(shapes, self.has_declared_secrets, self._known)
+        return self._known[shapes]
+
+    def _has_place_for(self, step: str | int, shapes: tuple[Shape, ...]) -> bool:
+        if any(map(_is_unknown, self._shapes)):
+            return False
         if isinstance(step, int):
-            return found if any("array" in variant.types for variant in variants) else None
-        if any(step in variant.properties for variant in variants):
-            return found or None
-        objects = [variant for variant in variants if "object" in variant.types]
-        is_free_form = objects and not any(variant.properties or variant.forbids(step) for variant in objects)
-        return found if is_free_form else None
+            return any("array" in variant.types for variant in self._variants)
+        if step in self._names:
+            return bool(shapes)
+        objects = [variant for variant in self._variants if "object" in variant.types]
+        return bool(objects) and not any(variant.properties or variant.forbids(step) for variant in objects)
 
 
-def _is_scalar(shape: Shape) -> bool:
-    return bool(shape.types) and shape.types.isdisjoint({"object", "array"})
+def _mask(value: Json, position: _Position | None, hidden: list[Json]) -> Json:
+    """Adds to `hidden` each value that it hides."""
+    if position is None:
+        if value is None or isinstance(value, bool):
+            return value
+    elif not position.is_marked:
+        if isinstance(value, dict):
+            return {key: _mask(member, position.below(key), hidden) for key, member in value.items()}
+        if isinstance(value, list):
+            return [_mask(item, position.below(index), hidden) for index, item in enumerate(value)]
+        if value is None or position.is_scalar:
+            return value
+        if isinstance(value, str) and (not position.takes_text or _STARTS_AS_JSON.match(value)):
+            return _mask_text(value, position, hidden)
+        if position.takes_text or not position.holds_declared_secret:
+            return value
+    hidden.append(value)
+    return MASK
+
+
+def _mask_text(text: str, position: _Position, hidden: list[Json]) -> str:
+    """Text where a container may stand can spell one out, secrets and all."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(read := decode_exactly(text), dict | list):
+            inner: list[Json] = []
+            masked = to_text(_mask(read, position, inner))
+            hidden += [text, *inner] if inner else []
+            # Reading kept only the last of two equal keys, so the text may have a secret that `read` lacks.
+            return masked if inner or position.has_declared_secrets or _names_a_secret(text) else text
+    if position.holds_declared_secret or _names_a_secret(text):
+        hidden.append(text)
+        return MASK
+    return text
 
 
 def _is_marked(node: JsonObject) -> bool:
     return node.get("writeOnly") is True or node.get("format") == "password"
-
-
-def _any_marked(shapes: list[Shape]) -> bool:
-    return any(_is_marked(node) for shape in shapes for variant in shape.variants for node in variant.nodes)
 
 
 def _is_secret_node(node: JsonObject) -> bool:
@@ -196,7 +230,11 @@ def _is_secret_node(node: JsonObject) -> bool:
 
 
 def _is_switch(schema: Json) -> bool:
-    return isinstance(schema, dict) and schema.get("type") == "boolean"
+    if not isinstance(schema, dict):
+        return False
+    if "anyOf" in schema:
+        return all(map(_is_switch, schema["anyOf"]))
+    return schema.get("type") in ("boolean", "null", ["boolean", "null"])
 
 
 def _declares_secrets(schema: Json) -> bool:
@@ -219,7 +257,7 @@ def _marks_conditionally(node: JsonObject) -> bool:
     return any(_is_marked(inner) or "$ref" in inner for _, inner in walk(branches))
 
 
-def _reachable(shapes: list[Shape]) -> Iterator[Shape]:
+def _reachable(shapes: tuple[Shape, ...]) -> Iterator[Shape]:
     """These shapes, and those of all the members and items below them."""
     waiting, seen = list(shapes), set(shapes)
     while waiting and len(seen) < _MAX_SHAPES:
@@ -233,7 +271,7 @@ def _reachable(shapes: list[Shape]) -> Iterator[Shape]:
 
 
 def _has_free_form(root: Shape) -> bool:
-    return any(_is_free_form(variant) for shape in _reachable([root]) for variant in shape.variants)
+    return any(_is_free_form(variant) for shape in _reachable((root,)) for variant in shape.variants)
 
 
 def _is_free_form(variant: Variant) -> bool:

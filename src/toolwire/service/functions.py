@@ -12,6 +12,7 @@ from toolwire.core.errors import ConfigError, failure
 from toolwire.core.tool import Handler, Tool
 from toolwire.core.values import JsonObject, NotJson
 from toolwire.schema.output import data_schema
+from toolwire.service.sdk_results import as_tool_error
 from toolwire.service.served import Proven, is_proven
 from toolwire.service.signature import Signature
 from toolwire.service.threads import Lane
@@ -47,22 +48,33 @@ def _handler(function: Callable[..., Any], signature: Signature, name: str, thre
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
     lane = None if is_async else Lane(name, threads)
 
-    async def handler(arguments: JsonObject, ctx: Context) -> Any:
-        keywords = signature.keywords(arguments, ctx)
-        positional = signature.positional and [
-            keywords.pop(one.name, one.default) for one in signature.positional
-        ]
-        if lane is None:
-            value = await function(*positional, **keywords)
-        else:
-            work = functools.partial(contextvars.copy_context().run, function, *positional, **keywords)
-            ctx._thread_job = lane.submit(work)
-            value = await asyncio.wrap_future(ctx._thread_job)
-            if inspect.isawaitable(value):  # an async function behind a plain decorator
-                value = await value
+    def dump(value: Any) -> Any:
         try:
             return signature.dump(value)
         except NotJson as error:
             raise failure("invalid_output", f"The output of {name} is not JSON: {error}") from error
+
+    def run_blocking(positional: list[Any], keywords: dict[str, Any]) -> Any:
+        """The result is read on the tool's thread too, since an ORM's object may query for a field."""
+        value = function(*positional, **keywords)
+        return value if inspect.isawaitable(value) else dump(value)
+
+    async def handler(arguments: JsonObject, ctx: Context) -> Any:
+        keywords = signature.keywords(arguments, ctx)
+        positional = signature.positional and [
+            keywords.pop(declared.name, declared.default) for declared in signature.positional
+        ]
+        try:
+            if lane is None:
+                return dump(await function(*positional, **keywords))
+            work = functools.partial(contextvars.copy_context().run, run_blocking, positional, keywords)
+            ctx._thread_job = lane.submit(work)
+            value = await asyncio.wrap_future(ctx._thread_job)
+            # An async function behind a plain decorator has not run yet.
+            return dump(await value) if inspect.isawaitable(value) else value
+        except Exception as error:
+            if (converted := as_tool_error(error)) is None:
+                raise
+            raise converted from error
 
     return handler

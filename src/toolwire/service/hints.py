@@ -20,6 +20,8 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from toolwire.core.numbers import LongNumber
 from toolwire.core.values import Json, JsonObject, encode, holds_long_number
 from toolwire.schema.formats import EXAMPLES, FORMATS
+from toolwire.service.returned import write_result
+from toolwire.service.type_tree import TypeNode, TypeTree
 
 Mode = Literal["validation", "serialization"]
 
@@ -73,6 +75,14 @@ class Hint:
             return self._exact_validator.validate_json(encode(value))
         finally:
             _spellings.reset(token)
+
+    def dump(self, value: object) -> Json:
+        """A result as JSON, without the fields that this type does not have. Raises `ValueError`."""
+        return write_result(value, self._declared)
+
+    @functools.cached_property
+    def _declared(self) -> TypeNode:
+        return TypeTree(self.adapter.core_schema).root
 
     @functools.cached_property
     def _exact_validator(self) -> SchemaValidator | None:

@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import docstring_parser.google
+import msgspec
 
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, failure
-from toolwire.core.result import Problem, Reply
+from toolwire.core.result import Problem, Reply, Result
 from toolwire.core.values import (
     Json,
     JsonObject,
@@ -23,11 +24,14 @@ from toolwire.core.values import (
     decode,
     encode,
     holds_long_number,
+    require_finite,
     show_path,
     to_plain,
 )
 from toolwire.schema.problems import MAX_PROBLEMS, summarise
 from toolwire.schema.secrets import without_secret_defaults
+from toolwire.service.injected import refuse_injected
+from toolwire.service.sdk_results import declared_data, from_sdk
 
 if TYPE_CHECKING:
     from toolwire.service.hints import Hint, Mode
@@ -73,7 +77,8 @@ class Signature:
         hints = _type_hints(described)
         properties: JsonObject = {}
         required = []
-        for name, declared in inspect.signature(function).parameters.items():
+        for declared in _open_parameters(function):
+            name = declared.name
             if declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD):
                 raise ConfigError(f"*{name} has no schema; name each parameter, or use Tool(input_schema=…)")
             if declared.kind is declared.POSITIONAL_ONLY:
@@ -81,6 +86,7 @@ class Signature:
             if _is_context(hints.get(name)):
                 self.context_names.append(name)
                 continue
+            refuse_injected(name, hints.get(name), declared.default)
             parameter, extras = _read_parameter(name, hints.get(name, Any), declared.default)
             self._parameters.append(parameter)
             properties[parameter.key] = {"description": notes[name], **extras} if notes.get(name) else extras
@@ -96,10 +102,9 @@ class Signature:
         self.input_schema = without_secret_defaults(self.input_schema)
         self._converted = [one for one in self._parameters if one.convert or one.make_default]
         self._aliased = [one for one in self._parameters if one.key != one.name]
-        returns = hints.get("return", Any)
-        self.output_schema, self._returns = _compile(
-            "the result", Any if returns is Reply else returns, "serialization"
-        )
+        returns, is_whole = declared_data(hints.get("return", Any))
+        schema, self._returns = _compile("the result", Any if returns is Reply else returns, "serialization")
+        self.output_schema = schema if is_whole else {}
         self.type_schemas = [self.output_schema, *(one.schema for one in self._parameters)]
 
     def keywords(self, arguments: JsonObject, ctx: Context) -> dict[str, Any]:
@@ -125,16 +130,24 @@ class Signature:
             keywords[name] = ctx
         return keywords
 
-    def dump(self, value: Any) -> Any:
-        """The returned value as its declared type writes it. A wrong one is left for validation to find."""
-        if self._returns is None:
-            return value
-        if isinstance(value, Reply):
-            return Reply(self.dump(value.data), value.content)
+    def dump(self, returned: Any) -> Any:
+        """The returned value as its declared type writes it. A wrong one is left for validation to find.
+
+        Raises `NotJson`, or `ToolError` for another framework's failure.
+        """
         try:
-            return self._returns.adapter.serializer.to_python(
-                value, mode="json", by_alias=True, warnings=False
-            )
+            value = from_sdk(returned, as_list=self.output_schema.get("type") == "array")
+            # Of a hint such as `User | ToolResult`, the part that is left says nothing of a `ToolResult`.
+            is_converted = value is not returned and not isinstance(returned, Reply)
+            if self._returns is None or (is_converted and not self.output_schema):
+                return value
+            if not isinstance(value, (Reply, Result)):
+                return self._returns.dump(value)
+            if isinstance(value, Result) and not value.success:
+                return value
+            return msgspec.structs.replace(value, data=self._returns.dump(value.data))
+        except RecursionError:
+            raise NotJson("it is nested too deeply, or holds itself") from None
         except ValueError as error:
             raise NotJson(str(error)) from error
 
@@ -150,11 +163,29 @@ class Signature:
         return definitions
 
 
+def _partial_in(function: Any) -> "functools.partial[Any] | None":
+    """The partial that a callable is, or that its decorators or its class's `__call__` stand for."""
+    inner = inspect.unwrap(function, stop=lambda found: isinstance(found, functools.partial))
+    if not isinstance(inner, functools.partial) and not inspect.isroutine(inner):
+        inner = inner.__call__
+    return inner if isinstance(inner, functools.partial) else None
+
+
 def _described(function: Any) -> Any:
     """The object that holds the docstring and the hints of a callable."""
-    while isinstance(function, functools.partial):
-        function = function.func
+    while partial := _partial_in(function):
+        function = partial.func
     return function if inspect.isroutine(function) else function.__call__
+
+
+def _open_parameters(function: Any) -> list[inspect.Parameter]:
+    """Those that no partial binds. `inspect` shows a bound keyword as a default, which a caller could replace."""
+    if (partial := _partial_in(function)) is None:
+        return list(inspect.signature(function).parameters.values())
+    parameters = _open_parameters(partial.func)
+    positional = [found for found in parameters if found.kind <= found.POSITIONAL_OR_KEYWORD]
+    bound = {found.name for found in positional[: len(partial.args)]} | partial.keywords.keys()
+    return [found for found in parameters if found.name not in bound]
 
 
 def _type_hints(function: Any) -> dict[str, Any]:
@@ -223,9 +254,10 @@ def _read_parameter(name: str, annotation: Any, default: Any) -> tuple[_Paramete
     if default is _EMPTY or schema.get("writeOnly"):
         return parameter, {}
     try:
+        require_finite(default)
         dumped = hint.adapter.dump_python(default, mode="json", warnings=False) if hint else default
         return parameter, {"default": to_plain(dumped, max_bytes=65536, max_depth=32)}
-    except ValueError:  # a sentinel: Python still applies it
+    except ValueError:  # a sentinel or NaN: Python still applies it
         return parameter, {}
 
 

@@ -1,0 +1,146 @@
+"""What a tool that was written for the MCP SDK or FastMCP returns and raises, as a `Reply` or a `ToolError`."""
+
+import contextlib
+import functools
+import operator
+import types
+import typing
+from typing import Annotated, Any
+
+import msgspec
+
+from toolwire.core.errors import ToolError
+from toolwire.core.foreign import is_sdk_loaded, lineage, sdk_kind
+from toolwire.core.result import Reply
+from toolwire.core.values import Json, JsonObject, NotJson, decode, require_finite, to_text
+
+_ERRORS = {("fastmcp", "ToolError"), ("mcp", "ToolError"), ("mcp", "MCPError"), ("mcp", "McpError")}
+# With these codes the SDK's own client reports a lost connection or a time-out, whose outcome nobody knows.
+_NO_ANSWER = (-32000, -32001, 408)
+_RESULT_KEYS = frozenset({"content", "isError", "structuredContent", "resultType", "_meta", "meta"})
+_RESULT_KEYS |= {"is_error", "structured_content", "result_type"}
+_MEDIA_METHODS = ("to_image_content", "to_audio_content", "to_resource_content")
+
+
+def declared_data(annotation: Any) -> tuple[Any, bool]:
+    """The part of a return annotation that describes data, and whether it describes all that may be returned."""
+    if not is_sdk_loaded() or not _mentions_sdk(annotation):
+        return annotation, True
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated and isinstance(arguments[1], type):  # as in Annotated[CallToolResult, Forecast]
+        return arguments[1], True
+    if origin in (types.UnionType, typing.Union):
+        plain = [choice for choice in arguments if not _mentions_sdk(choice)]
+        return (functools.reduce(operator.or_, plain) if plain else Any), False
+    return Any, False
+
+
+def _mentions_sdk(annotation: Any) -> bool:
+    if isinstance(annotation, type) and sdk_kind(annotation):
+        return True
+    aliased = [annotation.__value__] if type(annotation).__name__ == "TypeAliasType" else []
+    # One step into an alias is enough for a name such as ContentBlock, and a recursive alias has no last step.
+    inner = [part for value in aliased for part in (value, *typing.get_args(value)) if isinstance(part, type)]
+    return any(map(_mentions_sdk, (*typing.get_args(annotation), *inner)))
+
+
+def as_tool_error(error: Exception) -> ToolError | None:
+    """For an exception by which those packages let a tool speak to the model."""
+    ancestors = lineage(type(error))
+    if _ERRORS.isdisjoint(ancestors) or ("mcp", "UnexpectedToolError") in ancestors:
+        return None
+    is_lost = getattr(getattr(error, "error", None), "code", None) in _NO_ANSWER
+    return None if is_lost else ToolError(str(error))
+
+
+def from_sdk(value: Any, *, as_list: bool) -> Any:
+    """Any other value is given back as it is. Raises `ToolError` for a failure, or `ValueError`.
+
+    The data of a list of blocks is their text: joined, or `as_list` for a tool that promised an array.
+    """
+    if type(value) is dict:
+        if (value.get("isError") is True or value.get("is_error") is True) and _is_dumped_result(value):
+            raise _failure([_block(block) for block in value["content"]], None)
+        return value
+    if not is_sdk_loaded():
+        return value
+    if isinstance(value, Reply):
+        if not isinstance(value.content, list | tuple):
+            return value
+        return msgspec.structs.replace(value, content=[_block(block) for block in value.content])
+    if isinstance(value, list | tuple):
+        if not any(sdk_kind(cls) in ("block", "media") for cls in set(map(type, value))):
+            return value
+        blocks = [_item_as_block(item) for item in value]
+        return Reply(_texts(blocks), blocks) if as_list else _reply(blocks, None)
+    match sdk_kind(type(value)):
+        case "result":
+            return _from_result(value)
+        case "block" | "media":
+            return _reply([_block(value)], None)
+        case "error":
+            raise ToolError(getattr(value, "error", value).message)
+        case "unfinished":
+            raise NotJson(
+                f"Toolwire cannot continue an MCP {type(value).__name__}. Return data, or raise ToolError"
+            )
+    return value
+
+
+def _is_dumped_result(value: JsonObject) -> bool:
+    return value.keys() <= _RESULT_KEYS and isinstance(value.get("content"), list)
+
+
+def _from_result(result: Any) -> Reply:
+    """Version 1 of the SDK spells these attributes in camel case."""
+    blocks = [_block(block) for block in result.content]
+    is_camel_case = not hasattr(result, "structured_content")
+    data = getattr(result, "structuredContent" if is_camel_case else "structured_content", None)
+    if getattr(result, "isError" if is_camel_case else "is_error", False):
+        raise _failure(blocks, data)
+    return _reply(blocks, data)
+
+
+def _failure(blocks: list[Json], data: Json) -> ToolError:
+    said = "\n".join(_texts(blocks)) or (to_text(data) if data else "")
+    return ToolError(said or "The tool failed, and did not say why.")
+
+
+def _reply(blocks: list[JsonObject], data: Json) -> Reply:
+    """Text that only repeats the data is left out, since it would still show a field that the data loses."""
+    if data is not None:
+        return Reply(data, [block for block in blocks if not _repeats(block, data)])
+    texts = _texts(blocks)
+    is_bare_text = len(blocks) == 1 and blocks[0].keys() == {"type", "text"}
+    return Reply("\n".join(texts) if texts else None, () if is_bare_text else blocks)
+
+
+def _texts(blocks: list[Json]) -> list[str]:
+    return [str(block["text"]) for block in blocks if isinstance(block, dict) and "text" in block]
+
+
+def _repeats(block: JsonObject, data: Json) -> bool:
+    with contextlib.suppress(ValueError, TypeError, RecursionError):
+        return bool(decode(block.get("text", "")) == decode(to_text(data)))
+    return False
+
+
+def _item_as_block(item: Any) -> JsonObject:
+    """Beside a block, those packages send any other item of a list as text."""
+    if sdk_kind(type(item)) in ("block", "media"):
+        block: JsonObject = _block(item)
+        return block
+    require_finite(item)
+    try:
+        return {"type": "text", "text": item if isinstance(item, str) else to_text(item)}
+    except TypeError as error:
+        raise NotJson(str(error)) from error
+
+
+def _block(value: Any) -> Json:
+    kind = sdk_kind(type(value))
+    if kind == "media":
+        value = next(getattr(value, method) for method in _MEDIA_METHODS if hasattr(value, method))()
+    elif kind != "block":
+        return value
+    return value.model_dump(mode="json", by_alias=True, exclude_none=True)
