@@ -242,7 +242,7 @@ async def test_a_blocking_tool_s_object_is_read_on_its_thread():
     class Lazy:
         id = property(lambda self: threading.get_ident())
 
-    assert (await result_of(User, Lazy())).data != {"id": threading.get_ident()}
+    assert (await result_of(User, Lazy())).unwrap() != {"id": threading.get_ident()}
 
 
 class Loose(BaseModel, extra="allow"):

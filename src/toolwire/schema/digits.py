@@ -1,7 +1,9 @@
 """Taking long numbers through the checks of one call without losing their digits."""
 
 from toolwire.core.numbers import LongNumber
-from toolwire.core.values import FieldPath, Json, holds_long_number
+from toolwire.core.values import FieldPath, Json, JsonObject, holds_long_number
+from toolwire.schema.normalise import normalise
+from toolwire.schema.shape import Graph, Shape
 
 
 class NotAnInteger(Exception):
@@ -55,3 +57,25 @@ class Digits:
             self._originals[id(stand_in)] = stand_in, value
             return stand_in
         return value
+
+
+def with_digits_as_text(arguments: JsonObject, schema: JsonObject) -> JsonObject:
+    """For a transport that would round: a long number becomes a string where the schema names both types."""
+    if not holds_long_number(arguments):
+        return arguments
+    converted: JsonObject = _as_text(arguments, [Graph(normalise(schema)).root])
+    return converted
+
+
+def _as_text(value: Json, shapes: list[Shape]) -> Json:
+    variants = [variant for shape in dict.fromkeys(shapes) for variant in shape.variants]
+    if isinstance(value, dict):
+        return {key: _as_text(value[key], [variant.member(key) for variant in variants]) for key in value}
+    if isinstance(value, list):
+        return [
+            _as_text(item, [variant.item(index) for variant in variants]) for index, item in enumerate(value)
+        ]
+    if not isinstance(value, LongNumber):
+        return value
+    takes_text = any(variant.get("type") and variant.accepts(value.text) for variant in variants)
+    return value.text if takes_text else float(value)

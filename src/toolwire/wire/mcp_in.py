@@ -4,10 +4,12 @@ import json
 from decimal import Decimal
 from typing import Any
 
+from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.result import Code, Reply
 from toolwire.core.tool import Effect, Handler, Tool
 from toolwire.core.values import Json, JsonObject, canonical, check_depth, encode, shorten, to_text
+from toolwire.schema.digits import with_digits_as_text
 from toolwire.schema.structure import map_subschemas
 from toolwire.wire.outcome import read_detail
 
@@ -45,16 +47,22 @@ def read_tool(entry: JsonObject, handler: Handler) -> Tool:
             raise ConfigError(f"Its {key} is not an object.")
     meta, output = _object(entry.get("_meta")), _without_blanks(entry.get("outputSchema"))
     via = meta.get("toolwire/via")
+    input_schema = _without_blanks(entry.get("inputSchema")) or {"type": "object"}
+
+    async def forward(arguments: JsonObject, ctx: Context) -> object:
+        # The SDK writes every fraction as a float, and most servers read it as one, even for a decimal.
+        return await handler(with_digits_as_text(arguments, input_schema), ctx)
+
     return Tool(
         name=entry["name"],
         description=entry.get("description") or entry.get("title") or "",
-        input_schema=_without_blanks(entry.get("inputSchema")) or {"type": "object"},
+        input_schema=input_schema,
         output_schema=_array_schema(output) if output and _wraps_array(entry) else output or None,
         authority=meta.get("toolwire/authority", "common"),
         effect=effect_of(entry),
         via=tuple(map(str, via)) if isinstance(via, list) else (),
         fill_defaults=False,
-        handler=handler,
+        handler=forward,
     )
 
 
