@@ -183,3 +183,18 @@ async def test_a_gateway_forwards_every_digit(tmp_path):
                 (await access.call(tool, f'{{"value": {LONG[0]}}}')).unwrap()
     assert seen == [f'fee={LONG[1]} {{"sum":{LONG[0]}}}']
     assert received == [Decimal(LONG[0])] * 2
+
+
+class Transfer(BaseModel):
+    amount: Decimal
+    fee: int = 0
+
+
+async def test_strict_mode_s_padding_is_removed_beside_a_long_number():
+    service, received = service_taking(Transfer | Line)
+    function = {"name": "take", "arguments": f'{{"value": {{"amount": {LONG[0]}, "fee": null}}}}'}
+    message = {"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": function}]}
+    async with Access(service) as access:
+        assert (await access.export("openai", strict=True))[0]["function"]["strict"] is True
+        await access.run_tool_calls({"choices": [{"finish_reason": "tool_calls", "message": message}]})
+    assert received == [Transfer(amount=Decimal(LONG[0]))]

@@ -8,6 +8,7 @@ from toolwire.core.limits import Limits
 from toolwire.core.tool import Tool, ToolInfo
 from toolwire.core.values import Json, JsonObject, TooLarge, check_depth, to_text
 from toolwire.schema import budget
+from toolwire.schema.digits import Digits
 from toolwire.schema.repair.text import Unreadable, read_leniently
 from toolwire.schema.shape import Shape, Variant, type_of
 from toolwire.wire.providers.keys import Keys
@@ -93,7 +94,7 @@ class _Padding:
                 variants.sort(key=lambda variant: len(value.keys() ^ variant.properties.keys()))
             readings = [(variant, self._reading(value, variant, shape)) for variant in variants]
             if len(readings) > 1:
-                readings.sort(key=lambda reading: not reading[0].accepts(reading[1]))
+                readings.sort(key=lambda reading: not reading[0].accepts(Digits().rounded(reading[1])))
             self._known[id(value), shape] = readings[0][1] if readings else value
         return self._known[id(value), shape]
 
