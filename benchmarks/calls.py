@@ -25,6 +25,8 @@ FASTMCP_ENVIRONMENT = {
 
 READ = {"toolId": TOOL_NAME, "toolVersion": "1.0.0", "toolInputParam": ARGUMENTS}
 KEYED_WRITE = READ | {"toolId": "order", "idempotencyKey": FRESH}
+# Identical calls would be held for one another, so each is sent with a context of its own.
+UNKEYED_WRITE = READ | {"toolId": "order"}
 
 MCP_CALL = Exchange(
     path="/mcp",
@@ -51,11 +53,11 @@ MCP_CALL = Exchange(
 )
 
 
-def standard_call(key: str, item: Mapping[str, object], times: int = 1) -> Exchange:
+def standard_call(key: str, item: Mapping[str, object], times: int = 1, **fields: object) -> Exchange:
     return Exchange(
         path="/gbz185",
         headers={"Authorization": f"Bearer {key}"},
-        body={"sessionId": "s", "toolInvokeList": [item] * times},
+        body={"sessionId": "s", "toolInvokeList": [item] * times, **fields},
         expected=['"code":0', f'"toolOutputParam":{EXPECTED_OUTPUT}'],
         calls=times,
     )
@@ -72,7 +74,8 @@ def run(options: Options) -> None:
         batch = replace(standard_call(key, READ, BATCH_ITEMS), connections=BATCH_CONNECTIONS)
         cases = {
             "Toolwire, read": (toolwire, standard_call(key, READ)),
-            "Toolwire, durable keyed write": (toolwire, standard_call(key, KEYED_WRITE)),
+            "Toolwire, keyed write": (toolwire, standard_call(key, KEYED_WRITE)),
+            "Toolwire, unkeyed write": (toolwire, standard_call(key, UNKEYED_WRITE, context={"n": FRESH})),
             f"Toolwire, read in a batch of {BATCH_ITEMS}": (toolwire, batch),
             sdk.name: (sdk, MCP_CALL),
             fastmcp.name: (fastmcp, MCP_CALL),

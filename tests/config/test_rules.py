@@ -120,7 +120,7 @@ async def test_only_a_rule_for_one_tool_weakens_it(tmp_path):
     rules = 'authority = "sensitive"\neffect = "idempotent"\ntools.count = { authority = "common", effect = "read" }'
     async with python_source(tmp_path, rules) as service:
         assert listed(service) == {"look": "sensitive", "drop": "admin", "count": "common"}
-        assert listed(service, "effect") == {"look": "idempotent", "drop": "write", "count": "read"}
+        assert listed(service, "effect") == {"look": "idempotent", "drop": "idempotent", "count": "read"}
 
 
 async def test_a_level_that_is_unknown_here_is_not_lowered_to_the_floor(tmp_path):

@@ -202,8 +202,8 @@ def test_sqlite_checkpoints_only_while_no_other_connection_can_write(tmp_path, m
     with closing(Sqlite(path)) as database:
         assert database.query("PRAGMA wal_autocheckpoint") == [(0,)]
         database.query("CREATE TABLE filler (text)")
-        for _ in range(14):
+        for _ in range(40):
             with database.transaction() as connection:
                 connection.change("INSERT INTO filler VALUES (?)", "x" * 2**20)
-        assert (tmp_path / "store.db-wal").stat().st_size < 6 * 2**20
+        assert (tmp_path / "store.db-wal").stat().st_size < 18 * 2**20
     assert set(could_write) == {False}

@@ -51,6 +51,10 @@ class Gateway:
         self._reload_python = reload_python
         self._seen = _stamps([self._file])
         self._settings = read_settings(self._file)
+        if (
+            not self._settings.sources
+        ):  # an edit may switch the last one off, but there is no use in starting so
+            raise ConfigError(f"{self._file} names no source that is enabled.")
         self.service = Service(**msgspec.structs.asdict(self._settings.service))
         self._targets: dict[str, PythonTarget] = {}
         self._made: dict[str, _Made] = {}

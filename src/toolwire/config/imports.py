@@ -12,7 +12,7 @@ from toolwire.core.caller import DEFAULT_LEVELS
 from toolwire.core.context import Context
 from toolwire.core.envelope import read_envelope
 from toolwire.core.errors import ConfigError
-from toolwire.core.tool import EFFECTS, Handler, Tool
+from toolwire.core.tool import Handler, Tool
 from toolwire.core.values import JsonObject
 from toolwire.service.served import Served
 from toolwire.sources.screening import ScreenedHandler
@@ -101,9 +101,8 @@ class Importer:
         options["via"] = (*tool.via, self._gateway_id)
         options["id"], options["name"] = self._listed(tool.id, tool.name, keeps_ids)
         options |= _overridden(policy)
-        # A setting for the whole source also reaches tools that its author never saw, so it weakens none.
+        # A level for the whole source also reaches tools that its author never saw, so it lowers none.
         options["authority"] = self._raised(tool.authority, policy.authority)
-        options["effect"] = max(tool.effect, policy.effect or tool.effect, key=EFFECTS.index)
         options["envelope"] = policy.envelope if tool.envelope is None else tool.envelope
         options["description"] = (
             f"{policy.description}\n\n{tool.description}".strip() if policy.description else tool.description

@@ -18,14 +18,11 @@ def as_sources(document: Json) -> JsonObject:
     servers = document.get("mcpServers", document.get("servers")) if isinstance(document, dict) else None
     if not isinstance(servers, dict) or not all(isinstance(server, dict) for server in servers.values()):
         raise ConfigError('expected {"mcpServers": {"NAME": {"command": …, "args": […]}}}.')
-    sources = {
+    return {
         name: _source(name, servers[name]) | {"include": selection.include, "exclude": selection.exclude}
         for name, selection in read_selections(document, servers).items()
         if selection.is_on
     }
-    if not sources:
-        raise ConfigError("mcpServers holds no server that is enabled.")
-    return sources
 
 
 def _source(name: str, server: JsonObject) -> JsonObject:

@@ -107,7 +107,7 @@ def _settings(document: JsonObject) -> Settings:
     _check_keys(document.get("limits", {}), [one.name for one in fields(Limits)], "limits")
     service = _convert(document, ServiceSettings, "the top level")
     tables = document.get("sources")
-    if not tables or not isinstance(tables, dict):
+    if not isinstance(tables, dict):
         raise ConfigError('it names no source. Add one, as in: [sources.mine] python = "tools.py"')
     return Settings(service, {name: _source(name, table, service.levels) for name, table in tables.items()})
 

@@ -34,7 +34,7 @@ def new_id() -> str:
 
 def ordered_id() -> str:
     """Unique, and growing with time, so that an index of them is only ever appended to."""
-    return f"{time.time_ns() << 64 | _random.getrandbits(64):032x}"
+    return (time.time_ns() << 64 | _random.getrandbits(64)).to_bytes(16).hex()
 
 
 class Call(msgspec.Struct):

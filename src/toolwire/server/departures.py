@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Awaitable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from toolwire.core.delivery import Delivery
 from toolwire.server.http import Disconnected, Receive
@@ -25,28 +25,52 @@ async def while_connected(receive: Receive, work: Awaitable[T], delivery: Delive
 
     A disconnect is noticed within a sweep, or at once if the work listens to `delivery`.
     """
-    request, sweep = asyncio.current_task(), _sweep()
-    assert request is not None
-    watcher: asyncio.Task[None] | None = None
-
-    def watch() -> None:
-        """ASGI tells of a disconnect only to a task that waits for it, so a lasting request gets one."""
-        nonlocal watcher
-        watcher = watcher or sweep.loop.create_task(_cancel_on_disconnect(request, receive))
-
-    sweep.add(request, watch)
+    watcher = _Watcher(receive, _sweep())
+    watcher.sweep.add(watcher, watcher.start)
     if delivery is not None:
-        delivery.on_listen = watch
+        delivery.on_listen = watcher.start
     try:
         return await work
     except asyncio.CancelledError:
-        if watcher is not None and watcher.done() and request.uncancel() == 0:
+        if watcher.has_cancelled and watcher.request is not None and watcher.request.uncancel() == 0:
             raise Disconnected from None
         raise
     finally:
-        sweep.unwatched.pop(request, None)
-        if watcher is not None:
-            watcher.cancel()
+        watcher.stop()
+
+
+class _Watcher:
+    """ASGI tells of a disconnect only to a task that waits for it, so a request that needs to know gets one."""
+
+    __slots__ = ("_receive", "_task", "has_cancelled", "request", "sweep")
+
+    def __init__(self, receive: Receive, sweep: Sweep) -> None:
+        self.request = asyncio.current_task(sweep.loop)
+        self.sweep = sweep
+        self.has_cancelled = False
+        self._receive = receive
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        if self._task is None and self.request is not None:
+            self._task = self.sweep.loop.create_task(self._cancel_on_disconnect())
+
+    def stop(self) -> None:
+        self.request = None
+        if self._task is None:
+            self.sweep.unwatched.pop(self, None)
+        else:  # most servers end it once the response is sent, which is cheaper than a cancellation
+            self.sweep.add(self, self._cancel_task)
+
+    def _cancel_task(self) -> None:
+        if self._task is not None:
+            self._task.cancel()
+
+    async def _cancel_on_disconnect(self) -> None:
+        await until_disconnect(self._receive)
+        if self.request is not None:
+            self.has_cancelled = True
+            self.request.cancel()
 
 
 def _sweep() -> Sweep:
@@ -55,8 +79,3 @@ def _sweep() -> Sweep:
     if sweep is None or sweep.loop is not loop:
         sweep = _of_thread.sweep = Sweep(loop, _SWEEP_SECONDS)
     return sweep
-
-
-async def _cancel_on_disconnect(request: asyncio.Task[Any], receive: Receive) -> None:
-    await until_disconnect(receive)
-    request.cancel()

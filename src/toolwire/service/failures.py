@@ -48,11 +48,11 @@ def _own_failure(error: BaseException, invocation: Invocation) -> Failure:
 def _crash(error: BaseException, invocation: Invocation) -> Failure:
     """A crash's own text stays in the log."""
     names = (invocation.call.tool, invocation.request_id)
-    if invocation.tool and invocation.tool.checker.secrets:
-        trace = _scrub("".join(traceback.format_exception(error)), invocation)
-        logger.error("Tool %r crashed in request %r\n%s", *names, trace)
-    else:
+    trace = "".join(traceback.format_exception(error))
+    if (scrubbed := _scrub(trace, invocation)) == trace:
         logger.error("Tool %r crashed in request %r", *names, exc_info=error)
+    else:
+        logger.error("Tool %r crashed in request %r\n%s", *names, scrubbed)
     message = f"The tool crashed. The service's log has the cause under request id {invocation.request_id}."
     return failure("tool_crashed", message, executed="no" if invocation.context is None else "unknown")
 

@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from toolwire.core.call import Call, Request, ordered_id
+import msgspec
+
+from toolwire.core.call import Call, Request
 from toolwire.core.caller import Caller
 from toolwire.core.chain import Chained
 from toolwire.core.context import Context, Held
@@ -63,7 +64,7 @@ class ClaimHolder(Held, Protocol):
     def overrun(self) -> None: ...
 
 
-class Input(NamedTuple):
+class Input(msgspec.Struct, frozen=True):
     """What checking made of a call's arguments."""
 
     arguments: JsonObject
@@ -72,8 +73,7 @@ class Input(NamedTuple):
     """For the call log, if they differ from those sent. Encoded before the tool can change them."""
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Invocation:
+class Invocation(msgspec.Struct, eq=False):
     """The work runs in a task of its own, so the caller is answered on time whatever the tool does.
 
     A read is cancelled when its caller stops waiting. Anything else that has begun runs to its end.
@@ -85,11 +85,11 @@ class Invocation:
     _sweep: Sweep
     _host: Host
     chained: Chained
-    task: asyncio.Task[None] = field(init=False)
-    answer: asyncio.Future[Result] = field(init=False)
+    answer: asyncio.Future[Result]
     """Cancelled when the caller leaves, and set early when the deadline passes."""
-    request_id: str = field(init=False)
-    started: float = field(default_factory=time.monotonic)
+    request_id: str
+    started: float
+    task: asyncio.Task[None] | None = None
     state: State = State.ACCEPTED
     is_late: bool = False
     """Whether the deadline has passed, and has been recorded as the call's outcome."""
@@ -104,9 +104,9 @@ class Invocation:
     end_span: Callable[["Invocation", Result], None] | None = None
     _timer: asyncio.TimerHandle | None = None
 
-    def __post_init__(self) -> None:
-        self.answer = self._sweep.loop.create_future()
-        self.request_id = self.call.request_id or ordered_id()
+    def __repr__(self) -> str:
+        """Without the arguments, which may be secret."""
+        return f"<Invocation {self.request_id} of {self.call.tool}: {self.state}>"
 
     def move_to(self, state: State) -> None:
         if state not in MOVES[self.state]:
@@ -227,6 +227,6 @@ class Invocation:
             return self.state in (State.ACCEPTED, State.CLAIMING)  # `begin_running` will refuse it
         job = self.context._thread_job if self.context else None
         is_unrun = job is not None and job.cancel()
-        if is_unrun or self.effect == "read":
+        if self.task is not None and (is_unrun or self.effect == "read"):
             self.task.cancel()
         return is_unrun

@@ -2,10 +2,11 @@
 
 import asyncio
 import functools
+import time
 from collections.abc import Callable
 
 from toolwire.core.batch import run_batch
-from toolwire.core.call import Call, Parent, Request
+from toolwire.core.call import Call, Parent, Request, ordered_id
 from toolwire.core.caller import Caller
 from toolwire.core.catalog import Catalog
 from toolwire.core.chain import Chained
@@ -79,10 +80,9 @@ class Pipeline:
     async def drain(self, timeout: float) -> None:
         """Wait for the work on this loop, including writes whose callers have gone."""
         loop = asyncio.get_running_loop()
-        if tasks := [
-            invocation.task for invocation in list(self.invocations) if invocation.task.get_loop() is loop
-        ]:
-            await asyncio.wait(tasks, timeout=timeout)
+        tasks = [invocation.task for invocation in list(self.invocations)]
+        if on_this_loop := [task for task in tasks if task is not None and task.get_loop() is loop]:
+            await asyncio.wait(on_this_loop, timeout=timeout)
 
     def _start(
         self,
@@ -94,7 +94,10 @@ class Pipeline:
         refusal: Failure | None,
         chained: Chained,
     ) -> asyncio.Future[Result]:
-        invocation = Invocation(call, request, caller, sweep, self, chained)
+        answer, request_id = sweep.loop.create_future(), call.request_id or ordered_id()
+        invocation = Invocation(
+            call, request, caller, sweep, self, chained, answer, request_id, time.monotonic()
+        )
         context = observe(invocation, self._catalog) if is_observed else None
         if refusal is None and len(self.invocations) >= self.limits.calls_in_flight:
             refusal = self._overloaded()
@@ -103,7 +106,7 @@ class Pipeline:
             self.invocations.add(invocation)
         else:
             invocation.finish(refusal.result())
-        return invocation.answer
+        return answer
 
     async def _execute(self, invocation: Invocation) -> None:
         claim: ClaimedCall | None = None

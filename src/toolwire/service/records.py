@@ -6,8 +6,10 @@ import time
 
 from msgspec import Raw
 
-from toolwire.core.result import Result
+from toolwire.core.result import Code, Result
 from toolwire.core.values import Json, JsonObject, encode, shorten, storable, to_text
+from toolwire.schema.secrets import Secrets
+from toolwire.schema.shape import Graph
 from toolwire.service.invocation import Invocation
 from toolwire.store.calls import Entry
 from toolwire.store.tally import REFUSED, Counted, Mistake
@@ -16,6 +18,7 @@ _MAX_CORRECTIONS = 20
 _UNKNOWN_TOOL = Counted("(unknown)", "")
 _SUPPLIED = ("context", "input_from")
 _without_mistakes = functools.lru_cache(maxsize=4096)(Counted)
+_BY_NAME_ALONE = Secrets(Graph({}).root, are_declared=False)
 _INDEX = re.compile(r"\[[0-9]+\]")
 
 
@@ -26,7 +29,7 @@ class Records:
 
     def arguments(self, invocation: Invocation, arguments: Json) -> str:
         """Without a tool there is no telling what is secret, so those of an unknown one are left out."""
-        if invocation.family is None or not self._shows_arguments(invocation):
+        if invocation.family is None or not (self.with_arguments and invocation.family.logs_arguments):
             return ""
         for tool in invocation.family.versions.values():
             if tool.checker.secrets is not None:
@@ -40,18 +43,24 @@ class Records:
         request, trace_id = invocation.request, invocation.request.trace_id
         return Entry(
             time.time() - result.cost_time / 1000,
-            storable(invocation.caller.name),
-            storable(request.session_id),
-            "" if trace_id is None or trace_id == request.session_id else storable(trace_id),
-            storable(result.request_id),
-            storable(result.tool_id),
-            storable(result.version),
+            invocation.caller.name,
+            request.session_id,
+            "" if trace_id is None or trace_id == request.session_id else trace_id,
+            result.request_id,
+            result.tool_id,
+            result.version,
             int(result.code),
             result.cost_time,
-            invocation.logged_arguments,
+            invocation.logged_arguments if result.error is None else self._of_failure(invocation, result),
             self._details(invocation, result),
             None if invocation.is_late else self._counted(invocation, result),
         )
+
+    def _of_failure(self, invocation: Invocation, result: Result) -> str:
+        """Arguments that were refused may hold a secret under a key that the tool does not have."""
+        if invocation.logged_arguments and invocation.input is None and result.code is Code.PARAM_ERROR:
+            return self.arguments(invocation, _BY_NAME_ALONE.mask(invocation.call.arguments))
+        return invocation.logged_arguments
 
     def _counted(self, invocation: Invocation, result: Result) -> Counted:
         if invocation.family is None:
@@ -79,13 +88,13 @@ class Records:
 
     def _details(self, invocation: Invocation, result: Result) -> str:
         details: JsonObject = {}
-        shows_arguments = self._shows_arguments(invocation)
         if (error := result.error) is not None:
             details = {"reason": shorten(error.reason, 100), "executed": error.executed}
             details["field"] = shorten(error.error_field, 200)
-            if shows_arguments:  # a message may quote them
+            if self._shows_arguments(invocation):  # a message may quote them
                 details["message"] = shorten(error.error_msg, self._cap // 4)
         if result.corrections and not result.replayed:
+            shows_arguments = self._shows_arguments(invocation)
             details["corrections"] = [
                 {"field": shorten(one.field, 200), "rule": one.rule}
                 | (self._change(one.from_, one.to) if shows_arguments else {})

@@ -12,6 +12,7 @@ from toolwire.schema.checker import Checker
 from toolwire.schema.normalise import normalise
 from toolwire.schema.output import data_schema
 from toolwire.schema.patterns import may_backtrack
+from toolwire.schema.secrets import without_secret_defaults
 from toolwire.schema.shape import Graph, compile_schema
 from toolwire.service.envelope_schema import unwrapped_schema
 
@@ -57,6 +58,8 @@ def prepare(tool: Tool, *, repair: bool, max_depth: int) -> Served:
     side = "input"
     try:
         options["input_schema"] = _arguments_schema(_read(tool.input_schema))
+        if not tool.fill_defaults:  # whoever applies them knows them, and callers need not
+            options["input_schema"] = without_secret_defaults(options["input_schema"])
         side = "output"
         if tool.output_schema is not None:
             answer = options["answer_schema"] = data_schema(_read(tool.output_schema))

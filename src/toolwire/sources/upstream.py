@@ -10,13 +10,14 @@ from toolwire.client.remote import Remote
 from toolwire.core.call import Call, Request
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, Failure, Resumable
+from toolwire.core.limits import Limits
 from toolwire.core.result import Result
 from toolwire.core.tool import Tool, ToolInfo
 from toolwire.core.toolset import IDEMPOTENCY, VALIDATION, Listing
 from toolwire.core.values import JsonObject
 from toolwire.schema.output import unwrap_array
 from toolwire.sources.redaction import Redactor
-from toolwire.sources.source import Down, Offer
+from toolwire.sources.source import Down, Offer, answer_seconds
 from toolwire.wire.gbz_access import SUCCESS_FIELDS
 
 _DESCRIBED = [field.name for field in dataclasses.fields(ToolInfo)]
@@ -26,7 +27,8 @@ _IN_DOUBT = frozenset({"connection_lost", "deadline", "in_progress", "outcome_un
 
 
 class UpstreamSource:
-    def __init__(self, remote: Remote, redactor: Redactor) -> None:
+    def __init__(self, remote: Remote, redactor: Redactor, limits: Limits) -> None:
+        self._limits = limits
         self._redactor = redactor
         self._remote = remote
         self._listing = Listing(())
@@ -93,8 +95,10 @@ class UpstreamSource:
         request = Request(
             [call], ctx.session_id, ctx.trace_id, dict(ctx.context), store_id=earlier_store or None
         )
+        # A service that keeps claims answers at the deadline, and can be asked again. Any other must be waited for.
+        patience = seconds + _ANSWER_MARGIN if store else answer_seconds(ctx, self._limits)
         try:
-            [result] = await self._remote.invoke(request, seconds + _ANSWER_MARGIN)
+            [result] = await self._remote.invoke(request, patience)
         except Failure as lost:
             raise self._passed_on(lost, store if ctx._claim else None) from None
         if result.error is not None:

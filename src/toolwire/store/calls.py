@@ -6,12 +6,12 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from toolwire.core.result import Code
-from toolwire.core.values import Json, JsonObject, decode, storable
+from toolwire.core.values import MAX_IDENTIFIER, Json, JsonObject, decode, storable
 from toolwire.store.database import Connection, Database, Row, Unavailable, change_rows
 from toolwire.store.statistics import write_counts
 from toolwire.store.tally import Counted, Tally
@@ -26,7 +26,7 @@ _RETRY_SECONDS = 2.0
 _MAX_A_FLUSH = 5000
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, frozen=True, gc=False):
     """A call as it is written."""
 
     at: float
@@ -45,6 +45,14 @@ class Entry(NamedTuple):
     """A JSON object of what few calls have, such as an error or corrections. Empty if there is none."""
     counted: Counted | None = None
     """No column. `None` for a call's second record, which must not count again."""
+
+    def row(self) -> Row:
+        """The values of its columns, with callers' identifiers made storable."""
+        row = msgspec.structs.astuple(self)[:-1]
+        identifiers = "".join(row[1:7])
+        if len(identifiers) <= MAX_IDENTIFIER and "\0" not in identifiers:
+            return row
+        return (row[0], *map(storable, row[1:7]), *row[7:])
 
 
 class Logged(msgspec.Struct):
@@ -69,7 +77,7 @@ class Logged(msgspec.Struct):
         return fields | details
 
 
-_COLUMNS = ", ".join(Entry._fields[:-1])
+_COLUMNS = ", ".join(Entry.__struct_fields__[:-1])
 _FILTERS = {
     "caller": "caller = ?",
     "tool": "tool = ?",
@@ -83,7 +91,7 @@ _FILTERS = {
 
 
 def insert_entries(connection: Connection, rows: Sequence[Row]) -> None:
-    """The transaction must be `alone`. Each row is an `Entry` without its last field."""
+    """The transaction must be `alone`."""
     change_rows(connection, f"INSERT INTO toolwire_calls ({_COLUMNS}) VALUES {{rows}}", rows)
 
 
@@ -124,7 +132,7 @@ class CallLog:
                 (one.at, one.code, one.duration_ms, one.counted) for one in entries if one.counted
             )
             kept = entries[: max(0, _MAX_WAITING - len(self._waiting))]
-            self._waiting.extend([entry[:-1] for entry in kept])
+            self._waiting.extend([entry.row() for entry in kept])
             self.dropped += len(entries) - len(kept)
 
     @property

@@ -1,8 +1,9 @@
 """A claim, the states that it can be in, and the moves between them."""
 
 import functools
-from dataclasses import dataclass, field
 from enum import Enum, StrEnum
+
+import msgspec
 
 from toolwire.core.call import ordered_id
 from toolwire.core.values import JsonObject, digest, storable
@@ -74,8 +75,7 @@ class Move(Enum):
         return f"UPDATE toolwire_claims SET {assignments} {joined} WHERE {where} AND {self.guard}"
 
 
-@dataclass(slots=True, eq=False, kw_only=True)
-class Claim:
+class Claim(msgspec.Struct, eq=False, kw_only=True):
     """One attempt to run one call."""
 
     store_id: str
@@ -98,9 +98,9 @@ class Claim:
     arguments: str
     """As the call log would have them, for the operator who has to find out what became of the call."""
     result_schema: JsonObject | None
-    attempt: str = field(default_factory=ordered_id)
+    attempt: str = msgspec.field(default_factory=ordered_id)
     """Only this attempt may end the claim. Operators settle it by this id too."""
-    id: str = field(init=False)
+    id: str = ""
     state: ClaimState = ClaimState.FREE
     """As this attempt last wrote it."""
     started_at: float = 0.0

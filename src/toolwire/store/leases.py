@@ -78,7 +78,7 @@ def _declare_dead(connection: Connection, process: str, renewed_at: float) -> No
         Entry(at, caller, session_id, "", request_id, tool, "", int(Code.SERVER_ERROR), 0.0, arguments, _DIED)
         for at, caller, session_id, request_id, tool, arguments in connection.query(sql, process)
     ]
-    insert_entries(connection, [record[:-1] for record in records])
+    insert_entries(connection, [record.row() for record in records])
     ended_at = min(renewed_at, connection.now())
     connection.change(Move.LAPSE_RUNNING.sql(held, "holder = NULL, ended_at = ?"), ended_at, process)
     connection.change(Move.LAPSE_WAITING.sql(held), process)

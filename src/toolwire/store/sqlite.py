@@ -13,7 +13,7 @@ from toolwire.store.database import Database, Row
 DEFAULT_STORE = Path(".toolwire", "toolwire.db")
 
 _LOCK_SECONDS = 2.0
-_WAL_BYTES = 4 * 1024 * 1024
+_WAL_BYTES = 16 * 1024 * 1024
 
 
 class Sqlite(Database):
@@ -59,6 +59,9 @@ class _Connection:
         )
         self._raw.execute("PRAGMA synchronous = FULL")
         self._raw.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
+        self._raw.execute(
+            "PRAGMA cache_size = -16384"
+        )  # KiB; the call log's indexes outgrow the default 2 MB
         self._raw.execute("PRAGMA wal_autocheckpoint = 0")  # see _checkpoint
         self._raw.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
         deadline = time.monotonic() + _LOCK_SECONDS

@@ -66,7 +66,7 @@ class UpdatesRequest(NamedTuple):
     """The envelope's poll for table 4."""
 
 
-class InvokeRequest(NamedTuple):
+class InvokeRequest(msgspec.Struct, frozen=True):
     request: Request
     session_id: str | int | None
     """As sent, to be echoed with its type."""
