@@ -81,7 +81,7 @@ def run(options: Options) -> None:
         floods = [("hung_read", 2000, False), ("hung_read", 1000, True), ("hung_write", 1000, True)]
         rows = [asyncio.run(_flood(server, key, tool, count, leave=leave)) for tool, count, leave in floods]
     print_table(
-        "endurance: calls that hang, with a timeout of 5 s; a write runs on for its grace of 30 s",
+        "endurance: calls that take 10 s, with a timeout of 5 s; a write runs to its end",
         ["Connections", "Outcome", "Slowest /healthz ms", "Seconds until none is in flight"],
         rows,
     )

@@ -13,4 +13,4 @@ service.tool(name="order", effect="write")(quote)
 @service.tool(name="hung_read", effect="read", timeout=5)
 @service.tool(name="hung_write", timeout=5)
 async def hang() -> None:
-    await asyncio.Event().wait()
+    await asyncio.sleep(10)

@@ -240,3 +240,13 @@ async def test_the_default_of_a_secret_is_applied_and_not_published(connect):
     assert TRACE not in str(tool.input_schema)
     assert "example.org" in str(tool.input_schema) and "first" in str(tool.input_schema)
     assert (await access.call("fetch")).unwrap() == {"result": True}
+
+
+async def test_a_secret_is_neither_published_as_a_default_nor_logged_under_a_key_that_is_refused():
+    text = {"type": "string"}
+    closed = {"type": "object", "properties": {"city": text}, "additionalProperties": False}
+    imported = {"type": "object", "properties": {"api_key": text | {"default": VALUE}}}
+    service = service_of(echo_tool("closed", closed), echo_tool("imported", imported, fill_defaults=False))
+    async with Access(service) as access:
+        assert not (await access.call("closed", {"city": "北京", "password": VALUE})).success
+        assert TRACE not in str([await access.list_tools(), logged(service)])

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from tests.support import eventually, invoke, item, serving
+from tests.support import echo_tool, eventually, invoke, item, service_of, serving
 from toolwire import Call, Context, Limits, Service, ToolError
 from toolwire.service.settling import settle
 
@@ -157,3 +157,23 @@ async def test_whatever_a_tool_error_holds_is_replayed(connect, options):
     access = await connect(service)
     first, again = await access.batch([Call("book", idempotency_key="k")] * 2)
     assert (again.replayed, again.code, again.error) == (True, 50001, first.error)
+
+
+async def test_writes_that_never_end_stop_only_their_own_tool(connect):
+    service, release = (
+        service_of(echo_tool(), limits=Limits(calls_in_flight=2, write_grace=0.01)),
+        asyncio.Event(),
+    )
+
+    @service.tool(timeout=0.2)
+    async def hang(number: int) -> None:
+        await release.wait()
+
+    access = await connect(service, retries=0)
+    await access.batch([Call("hang", {"number": number}) for number in range(2)], parallel=True)
+    await eventually(lambda: len(service.keeper.store().unknowns.all()) == 2)
+    assert (await access.call("echo")).success
+    assert (await access.call("hang", {"number": 2})).error.reason == "overloaded"
+    release.set()
+    await eventually(lambda: not service.pipeline.invocations)
+    assert (await access.call("hang", {"number": 2})).success

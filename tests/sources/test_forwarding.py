@@ -34,7 +34,7 @@ LIST = {"type": "array", "items": {"type": "integer"}}
         ("get", 503, "", 2),
         ("get", 500, 'tools.say.effect = "read"', 2),
         ("put", "dropped", 'effect = "idempotent"', 2),
-        ("post", 500, 'effect = "read"', 1),
+        ("post", 500, 'effect = "write"', 1),
         ("get", "dropped", 'tools.say.effect = "write"', 1),
     ],
 )

@@ -100,8 +100,7 @@ class ClaimedCall:
         self._claims.stop_waiting(self._claim, is_delivered=False)
 
     def overrun(self) -> None:
-        if self._invocation.state is State.RUNNING:
-            self._claims.overrun(self._claim)
+        self._claims.overrun(self._claim)
 
     async def acquire(self) -> Result | None:
         """`None` if this call is to run, or the result to replay. Raises `Failure` if it is neither."""

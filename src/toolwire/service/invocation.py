@@ -55,6 +55,8 @@ class Host(NestingHost, Protocol):
 
     def record(self, invocation: "Invocation", result: Result) -> None: ...
 
+    def mark_overdue(self, invocation: "Invocation") -> None: ...
+
 
 class ClaimHolder(Held, Protocol):
     """What a call's deadline does to its claim."""
@@ -199,13 +201,19 @@ class Invocation(msgspec.Struct, eq=False):
         result = self.stamp(self._deadline_failure(tool, is_unrun=self._stop_if_safe()).result())
         if self.claim is not None:
             self.claim.abandon()
-            if self.state is State.RUNNING:
-                grace = self._host.limits.write_grace
-                self._timer = self.answer.get_loop().call_later(grace, self.claim.overrun)
+        if self.state is State.RUNNING and self.effect != "read":
+            grace = self._host.limits.write_grace
+            self._timer = self.answer.get_loop().call_later(grace, self._overrun)
         if not self.answer.done():
             self.answer.set_result(result)
         self._host.record(self, result)
         self.is_late = True
+
+    def _overrun(self) -> None:
+        if self.state is State.RUNNING:
+            self._host.mark_overdue(self)
+            if self.claim is not None:
+                self.claim.overrun()
 
     def _deadline_failure(self, tool: Served, *, is_unrun: bool) -> Failure:
         message = f"{tool.name} did not finish within {self._deadline(tool) - self.started:.3g} s."

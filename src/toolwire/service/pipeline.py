@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import time
+from collections import Counter
 from collections.abc import Callable
 
 from toolwire.core.batch import run_batch
@@ -50,6 +51,9 @@ class Pipeline:
         self._keeper = keeper
         self._missing = missing
         self._rates = Rates()
+        self._overdue: set[Invocation] = set()
+        """Writes past their grace. They are never cancelled, so they count against their own tool alone."""
+        self._overdue_by_tool: Counter[str] = Counter()
         self._sweep: Sweep | None = None
 
     async def invoke(self, request: Request, caller: Caller) -> list[Result]:
@@ -66,7 +70,7 @@ class Pipeline:
             message = f"A batch of {len(calls)} items is past the limit of {self.limits.batch_items}."
             raise failure("too_large", message)
         try:
-            if len(self.invocations) >= self.limits.calls_in_flight:
+            if len(self.invocations) - len(self._overdue) >= self.limits.calls_in_flight:
                 raise self._overloaded()
             self._rates.spend(caller, len(calls))
         except Failure as refusal:
@@ -99,7 +103,7 @@ class Pipeline:
             call, request, caller, sweep, self, chained, answer, request_id, time.monotonic()
         )
         context = observe(invocation, self._catalog) if is_observed else None
-        if refusal is None and len(self.invocations) >= self.limits.calls_in_flight:
+        if refusal is None and len(self.invocations) - len(self._overdue) >= self.limits.calls_in_flight:
             refusal = self._overloaded()
         if refusal is None:
             invocation.task = sweep.loop.create_task(self._execute(invocation), context=context)
@@ -119,6 +123,8 @@ class Pipeline:
                 )
                 outcome = await claim.acquire()
             if outcome is None:
+                if self._overdue and self._overdue_by_tool[family.id] >= self.limits.calls_in_flight:
+                    raise self._overloaded()
                 tool, checked = self._check_input(invocation, family)
                 returned = await tool.handler(checked.arguments, invocation.begin_running(tool))
                 outcome = checked_result(returned, tool, self.limits)
@@ -150,6 +156,18 @@ class Pipeline:
         logged = self.records.arguments(invocation, arguments) if corrections or chained else ""
         invocation.input = Input(arguments, corrections, logged)
         return tool, invocation.input
+
+    def mark_overdue(self, invocation: Invocation) -> None:
+        assert invocation.family is not None and invocation.task is not None
+        tool_id = invocation.family.id
+        self._overdue.add(invocation)
+        self._overdue_by_tool[tool_id] += 1
+
+        def forget(task: object) -> None:
+            self._overdue.discard(invocation)
+            self._overdue_by_tool[tool_id] -= 1
+
+        invocation.task.add_done_callback(forget)
 
     def cancel(self, request_name: str) -> None:
         """Take note of a cancel for a request that this process is not serving. See `Delivery.name`."""
