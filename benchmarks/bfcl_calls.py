@@ -47,7 +47,7 @@ def run(options: Options) -> None:
     service = _register(dataset, received)
     counts, faults = asyncio.run(_send_all(dataset, service, received))
     print_table(
-        f"BFCL: {len(service.catalog.families())} tools registered in {len(service.catalog.tools())} versions; "
+        f"BFCL: {len(service.catalog.entries())} tools registered in {len(service.catalog.tools())} versions; "
         f"{sum(len(one.calls) for one in dataset.questions)} calls for {len(dataset.questions)} questions",
         ["Ground-truth calls", *MESSAGES],
         [

@@ -101,8 +101,8 @@ def _seed(location: str) -> str:
     """Tools are called by Zipf's law, and a tenth of the calls are in the last hour. Returns an operator's key."""
     from toolwire import Caller
     from toolwire.store.calls import Entry
+    from toolwire.store.counters import Counted, Mistake
     from toolwire.store.store import Store
-    from toolwire.store.tally import Counted, Mistake
 
     store, chance, now = Store(location), random.Random(0), time.time()
     ranks = chance.choices(range(TOOLS), [1 / (rank + 1) for rank in range(TOOLS)], k=CALLS)

@@ -12,7 +12,7 @@ import yaml
 from benchmarks.harness import Options
 from benchmarks.report import print_table
 from toolwire import Access
-from toolwire.config.gateway import Gateway
+from toolwire.gateway.gateway import Gateway
 
 RESOURCES, FIELDS = 100, 20
 PROSE = "A sentence that stands in for the long descriptions of a real document. "

@@ -80,12 +80,12 @@ def service_of(*tools, name="test", **options):
 
 
 def key_for(service, name, authority="common", **options):
-    return service.keeper.store().keys.create(Caller(name, authority, **options))
+    return service.store.keys.create(Caller(name, authority, **options))
 
 
 def logged(service, **filters):
     """The call log, oldest first."""
-    calls = service.keeper.store().calls
+    calls = service.store.calls
     calls.flush()
     return [call.flat() for call in reversed(calls.find(limit=10_000, **filters))]
 

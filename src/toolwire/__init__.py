@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from toolwire.core.call import Call as Call
     from toolwire.core.caller import Caller as Caller
     from toolwire.core.context import Context as Context
-    from toolwire.core.errors import CallError as CallError
     from toolwire.core.errors import ConfigError as ConfigError
     from toolwire.core.errors import ToolError as ToolError
     from toolwire.core.limits import Limits as Limits
+    from toolwire.core.result import CallError as CallError
     from toolwire.core.result import Code as Code
     from toolwire.core.result import Reply as Reply
     from toolwire.core.result import Result as Result
@@ -31,7 +31,7 @@ _HOMES = {
     "Access": "client.access",
     "Agent": "agent.agent",
     "Call": "core.call",
-    "CallError": "core.errors",
+    "CallError": "core.result",
     "Caller": "core.caller",
     "Code": "core.result",
     "ConfigError": "core.errors",

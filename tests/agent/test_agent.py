@@ -151,7 +151,7 @@ async def test_the_conversation_survives_a_cancellation_and_a_reply_that_is_cut_
         await asyncio.wait([running])
         with pytest.raises(ModelError):
             await agent.run("Again.")
-        assert len(service.pipeline.invocations) == 1
+        assert len(service.calls_in_flight) == 1
         gate.set()
         assert (await agent.run("Well?")).text == "Here."
     assert "interrupted" in str(server.requests[-1])

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from tests.support import echo_tool, mock, service_of, serving
 from toolwire import Access, ConfigError
-from toolwire.config.targets import load_target
+from toolwire.gateway.targets import load_target
 
 ALL = {"look", "move", "wipe"}
 

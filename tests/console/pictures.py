@@ -13,7 +13,7 @@ from playwright.async_api import async_playwright
 from tests.support import ROOT, echo_tool, key_for, service_of, serving
 from toolwire.core.values import to_text
 from toolwire.store.calls import Entry
-from toolwire.store.tally import Counted, Mistake
+from toolwire.store.counters import Counted, Mistake
 
 # Calls a minute, and the median milliseconds.
 TRAFFIC = {
@@ -37,7 +37,7 @@ def travel_service(store):
     tools = [echo_tool(name, effect="read") for name in TRAFFIC]
     canary = echo_tool("search_flights", effect="read", version="1.1.0", canary=10)
     service = service_of(*tools, canary, name="travel-assistant", store=store)
-    log, chance, now = service.keeper.store().calls, random.Random(185), time.time()
+    log, chance, now = service.store.calls, random.Random(185), time.time()
     for second in range(-3600, 0):
         is_incident = -1260 < second < -960
         swell = 1 + 0.3 * math.sin(second / 500) + 0.12 * math.sin(second / 90) + second / 12_000

@@ -54,7 +54,7 @@ async def test_every_page_needs_an_operator_even_where_callers_need_no_key():
 
 async def test_the_link_becomes_a_cookie_that_is_secure_behind_tls():
     service = service_of()
-    keys = service.keeper.store().keys
+    keys = service.store.keys
     async with serving(service) as url, browsing() as session:
         link = f"{url}/console?token={keys.create_sign_in(60)}"
         answer = await session.get(link, allow_redirects=False, headers={"X-Forwarded-Proto": "https"})
@@ -70,7 +70,7 @@ async def test_revoking_a_key_ends_its_session():
     async with signed_in(service) as session:
         assert (await session.get("/console")).status == 200
         assert (await session.get("/admin/sources")).status == 401  # the cookie is for pages only
-        service.keeper.store().keys.revoke("ops")
+        service.store.keys.revoke("ops")
         assert (await session.get("/console")).status == 401
 
 
@@ -161,7 +161,7 @@ async def test_a_store_that_is_down_is_named(monkeypatch):
 
     service = service_of()
     async with signed_in(service) as session:
-        monkeypatch.setattr(service.keeper.store().database, "query", refuse)
+        monkeypatch.setattr(service.store.database, "query", refuse)
         answer = await session.get("/console/calls")
         assert answer.status == 503 and "disk I/O error" in await answer.text()
 
@@ -171,7 +171,7 @@ async def test_paging_reaches_every_call_once_even_when_a_search_is_cut_short(st
     monkeypatch.setattr(calls, "_IDS_A_STRETCH", 70)
     monkeypatch.setattr(calls, "_SEARCH_SECONDS", seconds)
     service = service_of(store=store)
-    log = service.keeper.store().calls
+    log = service.store.calls
     for n in range(1, 251):
         log.add(Entry(2e9 + n, "odd" if n % 2 else "even", "s", "", f"r{n}", "echo", "1", 20000, 1, "{}", ""))
     log.flush()

@@ -17,7 +17,7 @@ async def test_a_script_reads_a_canarys_figures_and_rolls_it_back(store):
     service, key = with_canary(store=store)
     async with serving(service) as url:
         await invoke(url, item("echo", toolVersion="2"), key=key)
-        service.keeper.store().calls.flush()
+        service.store.calls.flush()
         rows = (await http(f"{url}/admin/rollouts", key=key)).json
         assert [(row["role"], row["percent"], row["calls"]) for row in rows] == [
             ("stable", 90, 0),

@@ -47,7 +47,7 @@ def calendar(**options):
 
 async def call(service, url, key, *items, **fields):
     results = await invoke(url, *items, key=key, **fields)
-    service.keeper.store().calls.flush()
+    service.store.calls.flush()
     return results
 
 

@@ -83,6 +83,6 @@ def test_a_failure_before_sending_is_retryable_if_its_cause_passes():
 
 
 def test_a_refused_resend_does_not_prove_that_the_call_never_ran():
-    assert failure("unreachable", "Down.").after_doubt().detail.executed == "unknown"
+    assert failure("unreachable", "SourceUnavailable.").after_doubt().detail.executed == "unknown"
     assert failure("invalid_output", "Bad.").after_doubt().detail.executed == "yes"
     assert failure("busy", "Later.", business=True, executed="no").after_doubt().detail.executed == "no"

@@ -16,7 +16,7 @@ KEYS = st.sampled_from(["a", "b_c", "bC", "type", "input"])
 LEAVES = [
     *({"type": name} for name in ("string", "integer", "number", "boolean", "null")),
     *({"type": "string", "format": name} for name in ("date", "time", "date-time", "phone")),
-    {"enum": ["up", "Down", 1]},
+    {"enum": ["up", "SourceUnavailable", 1]},
     {"type": "string", "pattern": "^[0-9]+$"},
     {"$ref": "#"},
 ]

@@ -71,7 +71,7 @@ async def test_an_authenticate_that_gives_no_caller_refuses_for_good(authenticat
 async def test_a_sign_in_link_is_no_way_around_authenticate():
     service = service_of()
     async with serving(service, authenticate=lambda headers: None) as url:
-        link = service.keeper.store().keys.create_sign_in(60)
+        link = service.store.keys.create_sign_in(60)
         assert (await http(f"{url}/admin/sources", key=link)).status == 401
 
 

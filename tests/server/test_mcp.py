@@ -238,7 +238,7 @@ async def test_a_caller_sees_and_hears_only_its_own_tools_until_it_is_revoked(st
         assert (await ask(url, "tools/call", key, name="secret"))["_meta"]["toolwire/error"]["code"] == 40003
         async with notices(url, session, key) as stream:
             service.remove("secret")
-            service.keeper.store().keys.revoke("low")
+            service.store.keys.revoke("low")
             assert b"list_changed" not in await stream.read()
 
 

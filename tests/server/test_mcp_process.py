@@ -124,5 +124,5 @@ async def test_stdio_needs_its_key_for_every_request(store):
         assert (
             exchange(line(1, name="wait", arguments={"seconds": 0}))["result"]["content"][0]["text"] == "ann"
         )
-        service.keeper.store().keys.revoke("ann")
+        service.store.keys.revoke("ann")
         assert "revoked" in (await eventually(lambda: exchange(line(2, "ping")).get("error")))["message"]

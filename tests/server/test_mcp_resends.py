@@ -157,8 +157,8 @@ async def test_a_write_settled_without_data_does_not_make_the_client_raise():
             "timeout": 0.1,
         }
         await http(f"{url}/gbz185", {"sessionId": "s", "toolInvokeList": [keyed]})
-        [unknown] = await eventually(service.keeper.store().unknowns.all)
-        settle(service.keeper.store(), unknown.id, ran=True)
+        [unknown] = await eventually(service.store.unknowns.all)
+        settle(service.store, unknown.id, ran=True)
         result = await client.call_tool("refund", {"order": "slow"}, meta={"toolwire/idempotencyKey": "k"})
     assert "succeeded earlier" in result.content[0].text
     assert "executed: yes" in result.content[0].text

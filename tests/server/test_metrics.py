@@ -20,7 +20,7 @@ from tests.support import (
     write,
 )
 from toolwire import Service
-from toolwire.config.gateway import Gateway
+from toolwire.gateway.gateway import Gateway
 
 NUMBER = {"type": "object", "properties": {"n": {"type": "integer"}}, "additionalProperties": False}
 

@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tests.support import eventually, http, item, mock, run, served, serving, write
 from toolwire import Access, Service
-from toolwire.config.gateway import Gateway
+from toolwire.gateway.gateway import Gateway
 
 TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 PARENT = f"00-{TRACE}-{SPAN}-01"

@@ -89,7 +89,7 @@ async def test_a_session_that_pinned_a_canary_leaves_it_before_any_notice(connec
     service = two_versions(canary=99.99)
     session = (await connect(service)).session("s")
     assert (await session.list_tools())[0].version == "1.10"
-    service.keeper.store().rollouts.set("which", None)
+    service.store.rollouts.set("which", None)
     assert (await session.call("which")).data == {"result": "1.9"}
 
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema
 
 from tests.support import echo_tool, http, logged, mock, run, service_of, serving, write
 from toolwire import Access, Service, Tool
-from toolwire.config.gateway import Gateway
 from toolwire.core.values import decode_exactly, digest
+from toolwire.gateway.gateway import Gateway
 
 LONG = ["12345678901234567.89", "0.100000000000000001", "-1.00000000000000000001", "1e-400"]
 

@@ -24,7 +24,7 @@ class Shop:
 
     @property
     def store(self):
-        return self.services[0].keeper.store()
+        return self.services[0].store
 
     async def replica(self, **limits):
         service = Service(store=self._location, limits=Limits(**limits))
@@ -60,7 +60,7 @@ class Shop:
 
     async def finish(self):
         self.gate.set()
-        await eventually(lambda: not any(service.pipeline.invocations for service in self.services))
+        await eventually(lambda: not any(service.calls_in_flight for service in self.services))
 
     def count(self, condition="TRUE"):
         return self.store.database.query(f"SELECT count(*) FROM toolwire_claims WHERE {condition}")[0][0]
@@ -268,7 +268,7 @@ async def test_an_attempt_that_was_given_up_cannot_touch_its_successors_claim(sh
     stale_gate, shop.gate = shop.gate, asyncio.Event()
     successor = await shop.begin(url, keyed)
     stale_gate.set()
-    await eventually(lambda: len(shop.services[0].pipeline.invocations) == 1)
+    await eventually(lambda: len(shop.services[0].calls_in_flight) == 1)
     assert outcome((await invoke(url, keyed | {"timeout": 1}))[0]) == ("in_progress", "unknown", True)
     shop.gate.set()
     await successor

@@ -29,9 +29,9 @@ async def test_a_write_runs_to_its_end_past_its_grace_and_then_settles_its_claim
     service.tool(blocking if kind == "def" else awaiting, name="transfer")
     access = await connect(service)
     assert (await access.call("transfer", timeout=0.3, idempotency_key="k")).error.retryable
-    await eventually(service.keeper.store().unknowns.all)
+    await eventually(service.store.unknowns.all)
     release.set()
-    await eventually(lambda: not service.pipeline.invocations)
+    await eventually(lambda: not service.calls_in_flight)
     assert (await access.call("transfer", idempotency_key="k")).data == {"result": "done"}
     assert steps == ["debit", "credit"]
 
@@ -121,8 +121,8 @@ async def test_nested_writes_keep_their_keys_when_an_operator_has_the_parent_run
     service = checkout(write_grace=0.02)
     access, arguments = await connect(service), {"steps": [("charge", 5), ("charge", 5)], "then": "wait"}
     await access.call("order", arguments, idempotency_key="k", timeout=0.5)
-    [unknown] = await eventually(service.keeper.store().unknowns.all)
-    settle(service.keeper.store(), unknown.id, ran=False)
+    [unknown] = await eventually(service.store.unknowns.all)
+    settle(service.store, unknown.id, ran=False)
     stale_gate, service.gate = service.gate, asyncio.Event()
     service.gate.set()
     assert (await access.call("order", arguments, idempotency_key="k")).data == [True, True]
@@ -171,9 +171,9 @@ async def test_writes_that_never_end_stop_only_their_own_tool(connect):
 
     access = await connect(service, retries=0)
     await access.batch([Call("hang", {"number": number}) for number in range(2)], parallel=True)
-    await eventually(lambda: len(service.keeper.store().unknowns.all()) == 2)
+    await eventually(lambda: len(service.store.unknowns.all()) == 2)
     assert (await access.call("echo")).success
     assert (await access.call("hang", {"number": 2})).error.reason == "overloaded"
     release.set()
-    await eventually(lambda: not service.pipeline.invocations)
+    await eventually(lambda: not service.calls_in_flight)
     assert (await access.call("hang", {"number": 2})).success

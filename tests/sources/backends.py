@@ -7,7 +7,7 @@ from aiohttp import web
 
 from tests.support import mock, serving, write
 from toolwire import Access
-from toolwire.config.gateway import Gateway
+from toolwire.gateway.gateway import Gateway
 
 REMOTE_KINDS = ["openapi", "mcp", "mcp-stream", "gbz185"]
 ARGUMENTS = {"type": "object", "properties": {"text": {"type": "string"}}}

@@ -11,7 +11,7 @@ from tests.sources.backends import REMOTE_KINDS, api, backend, document, gateway
 from tests.sources.test_mcp import SCRIPTED
 from tests.support import eventually, mock, write
 from toolwire import ConfigError
-from toolwire.config.gateway import Gateway
+from toolwire.gateway.gateway import Gateway
 from toolwire.sources.openapi import source
 
 SECRET = "Zq7/pw+Lk2=é&x9"

@@ -21,7 +21,7 @@ from tests.sources.backends import (
 )
 from tests.support import echo_tool, eventually, mock, service_of, write
 from toolwire import Access, ConfigError, Service
-from toolwire.config.gateway import Gateway
+from toolwire.gateway.gateway import Gateway
 
 ENVELOPE = {"code": "code", "success": [0], "not_run": [401], "message": "msg", "data": "data"}
 SETTING = 'envelope = { code = "code", success = [0], not_run = [401], message = "msg", data = "data" }'

@@ -28,7 +28,7 @@ from tests.support import (
     serving,
 )
 from toolwire import Access, Context, Service, ToolError
-from toolwire.config.gateway import Gateway
+from toolwire.gateway.gateway import Gateway
 from toolwire.sources.mcp import StdioSource, connection, source
 
 SCRIPTED = [sys.executable, "-S", str(Path(__file__).with_name("mcp_scripted.py"))]
@@ -304,7 +304,7 @@ async def test_the_real_everything_server(gateway):
             await client.call_tool(slow, {"duration": 0.2, "steps": 2}, progress_callback=note)
         assert steps[0] == (1, 2)
         for child in psutil.Process().children():
-            if any("warden" in part for part in child.cmdline()):
+            if any("supervisor" in part for part in child.cmdline()):
                 family = [child, *child.children(recursive=True)]
                 child.kill()
         await eventually(lambda: not any(is_running(one.pid) for one in family))

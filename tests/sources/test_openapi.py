@@ -14,7 +14,7 @@ from uvicorn import Config, Server
 
 from tests.support import eventually, free_port, mock, shared
 from toolwire import Access, Code
-from toolwire.config.gateway import Gateway
+from toolwire.gateway.gateway import Gateway
 from toolwire.server.run import listen, url_of
 
 TEXT, INTEGER = {"type": "string"}, {"type": "integer"}

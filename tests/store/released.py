@@ -74,7 +74,7 @@ async def _fill(store):
         while not printed(store, "calls", "unknown"):
             await asyncio.sleep(0.2)
         logged(service)
-    return {"keys": keys, "store_id": service.keeper.store().id, "contents": contents(store)}
+    return {"keys": keys, "store_id": service.store.id, "contents": contents(store)}
 
 
 def _keep(database, statements, facts):

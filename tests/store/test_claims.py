@@ -86,7 +86,7 @@ async def test_listing_unknown_outcomes_finds_a_death_that_nobody_has_noticed(sh
     await shop.begin(shop.first, KEYED)
     with silence(shop):
         await asyncio.sleep(0.45)
-        assert len(await asyncio.to_thread(shop.services[1].keeper.store().unknowns.all)) == 1
+        assert len(await asyncio.to_thread(shop.services[1].store.unknowns.all)) == 1
 
 
 @pytest.mark.parametrize("is_abandoned", [False, True])
@@ -117,9 +117,7 @@ async def test_a_replica_shows_that_it_lives_for_as_long_as_an_answer_is_undeliv
     assert outcome((await invoke(shop.second, item("quick", timeout=5)))[0]) == (0, False)
     shop.gate.set()
     await batch
-    await eventually(
-        lambda: not any(service.keeper.store().claims.is_pending for service in shop.services), 5
-    )
+    await eventually(lambda: not any(service.store.claims.is_pending for service in shop.services), 5)
 
 
 async def test_a_held_call_whose_replica_was_declared_dead_does_not_run(shop, monkeypatch):
@@ -129,7 +127,7 @@ async def test_a_held_call_whose_replica_was_declared_dead_does_not_run(shop, mo
     await eventually(lambda: shop.count("state = 'waiting'"))
     with silence(shop):
         await asyncio.sleep(0.45)
-        await asyncio.to_thread(shop.services[1].keeper.store().unknowns.all)
+        await asyncio.to_thread(shop.services[1].store.unknowns.all)
         assert shop.count("state = 'waiting'") == 0
         shop.gate.set()
         await original
@@ -185,7 +183,7 @@ async def test_a_resend_that_loses_the_store_while_it_waits_does_not_say_that_no
 async def test_a_claim_that_is_taken_after_its_call_was_cancelled_at_shutdown_is_freed(shop):
     with silence(shop):
         request = asyncio.create_task(keyed(shop.first))
-        [invocation] = await eventually(lambda: shop.services[0].pipeline.invocations)
+        [invocation] = await eventually(lambda: shop.services[0].calls_in_flight)
         await asyncio.sleep(0.05)
         invocation.task.cancel()
         await request
@@ -196,7 +194,7 @@ async def test_a_claim_that_is_taken_after_its_call_was_cancelled_at_shutdown_is
 async def test_a_caller_that_leaves_while_the_store_is_slow_runs_nothing(shop):
     with silence(shop):
         request = asyncio.create_task(refund(shop.first))
-        [invocation] = await eventually(lambda: shop.services[0].pipeline.invocations)
+        [invocation] = await eventually(lambda: shop.services[0].calls_in_flight)
         request.cancel()
         await eventually(invocation.answer.done)
     await shop.finish()

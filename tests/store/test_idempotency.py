@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.support import eventually, free_port, http, invoke, item, key_for, logged, mock, serving
-from toolwire import Access, ConfigError, Limits, Service, ToolError
+from toolwire import Access, ConfigError, Limits, Service, ToolError, create_app
 from toolwire.service.settling import settle
 
 
@@ -88,7 +88,7 @@ async def test_a_late_result_is_kept_for_the_resend(store):
         await asyncio.sleep(0.7)  # past the first lease, which must have been renewed
         assert reason(await pay(url)) == "in_progress"
         service.gate.set()
-        await eventually(lambda: not service.pipeline.invocations)
+        await eventually(lambda: not service.calls_in_flight)
         assert (await pay(url))["replayed"]
     assert service.paid == [1]
 
@@ -99,11 +99,11 @@ async def test_an_operator_settles_an_unknown_outcome(store, ran, paid):
     service.gate.clear()
     async with serving(service) as url:
         await pay(url, timeout=1)
-        [unknown] = await eventually(service.keeper.store().unknowns.all)
+        [unknown] = await eventually(service.store.unknowns.all)
         refused = await pay(url)
         assert (reason(refused), refused["errorDetail"]["retryable"]) == ("outcome_unknown", False)
         assert unknown.id in refused["message"]
-        settle(service.keeper.store(), unknown.id, ran=ran)
+        settle(service.store, unknown.id, ran=ran)
         service.gate.set()
         assert (await pay(url))["code"] == 0
     assert service.paid == paid
@@ -193,7 +193,7 @@ async def test_a_locked_store_refuses_writes_unrun_and_keeps_reads_and_records(t
 
 
 def test_a_store_from_a_newer_release_is_refused(store):
-    with Service(store=store).keeper.store().database.transaction() as connection:
+    with Service(store=store).store.database.transaction() as connection:
         connection.change("UPDATE toolwire_meta SET format = format + 1")
     with pytest.raises(ConfigError, match="newer Toolwire"):
-        Service(store=store).keeper.store()
+        create_app(Service(store=store))

@@ -69,7 +69,7 @@ async def test_keys_take_effect_on_a_running_service_and_its_streams(store, tmp_
 
 async def test_an_expired_key_is_refused(store):
     service = two_levels(store)
-    key = service.keeper.store().keys.create(Caller("guest"), time.time() - 1)
+    key = service.store.keys.create(Caller("guest"), time.time() - 1)
     async with serving(service) as url:
         assert "expired" in (await http(f"{url}/gbz185", LIST, key=key)).json["message"]
 

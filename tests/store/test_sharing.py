@@ -21,11 +21,11 @@ from tests.support import (
     serving,
     write,
 )
-from toolwire import Access, ConfigError, Service
+from toolwire import Access, ConfigError, Service, create_app
 
 TOOLS = """
 import os, time
-from toolwire import Service
+from toolwire import Service, create_app
 service = Service()
 @service.tool
 async def pid():
@@ -36,7 +36,7 @@ async def pid():
 
 def test_replicas_that_start_together_migrate_once(store):
     with ThreadPoolExecutor(6) as pool:
-        assert len(set(pool.map(lambda _: Service(store=store).keeper.store().id, range(6)))) == 1
+        assert len(set(pool.map(lambda _: Service(store=store).store.id, range(6)))) == 1
 
 
 async def test_workers_share_claims_are_replaced_and_end_with_their_parent(store, tmp_path):
@@ -75,7 +75,7 @@ async def test_a_copied_store_keeps_its_id_keys_claims_and_log(postgres, tmp_pat
     new = service_of(echo_tool(), store=url)
     async with serving(new) as address:
         call = item("echo", {"名": 1}, idempotencyKey="k")
-        assert (await invoke(address, call, key=key, storeId=old.keeper.store().id))[0]["replayed"]
+        assert (await invoke(address, call, key=key, storeId=old.store.id))[0]["replayed"]
     assert [call["id"] for call in logged(new)] == [1, 2]
     assert "already" in run("copy-store", file, url).stderr
 
@@ -90,5 +90,5 @@ async def test_a_copied_store_keeps_its_id_keys_claims_and_log(postgres, tmp_pat
 )
 def test_a_store_that_cannot_be_opened_says_so_without_its_password(url):
     with pytest.raises(ConfigError) as refusal:
-        Service(store=url).keeper.store()
+        create_app(Service(store=url))
     assert "cret" not in str(refusal.value)

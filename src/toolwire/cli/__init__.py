@@ -23,7 +23,8 @@ from toolwire.cli import (
     watch,
 )
 from toolwire.cli.output import prepare_output, say
-from toolwire.core.errors import CallError, ConfigError
+from toolwire.core.errors import ConfigError
+from toolwire.core.result import CallError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("serve")(serve.serve)

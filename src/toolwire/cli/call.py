@@ -8,9 +8,9 @@ import typer
 
 from toolwire.cli.output import say, show_corrections, show_json
 from toolwire.cli.targets import AsJson, Ca, Key, Target, is_url, open_access
-from toolwire.core.errors import CallError, ConfigError
+from toolwire.core.errors import ConfigError
 from toolwire.core.limits import Limits
-from toolwire.core.result import Result
+from toolwire.core.result import CallError, Result
 from toolwire.core.values import Json, JsonObject
 
 

@@ -12,7 +12,8 @@ from toolwire.cli.output import say, show, show_corrections
 from toolwire.cli.targets import Ca, Key, Target, fail_if_incomplete, missing_sources, open_access
 from toolwire.cli.terminal import read_line
 from toolwire.core.call import Call
-from toolwire.core.errors import CallError, ConfigError
+from toolwire.core.errors import ConfigError
+from toolwire.core.result import CallError
 from toolwire.core.tool import ToolInfo
 from toolwire.core.values import number_of, shorten, to_text
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from toolwire.cli.list_tools import fetch_tools
 from toolwire.cli.targets import is_url
-from toolwire.config.python import PythonTarget
 from toolwire.core.errors import ConfigError
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import Listing
 from toolwire.core.values import Json, decode
+from toolwire.gateway.python import PythonTarget
 from toolwire.schema.shape import compile_schema
 from toolwire.wire.function_call import read_meta
 from toolwire.wire.gbz_access import read_descriptor

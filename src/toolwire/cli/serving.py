@@ -14,15 +14,15 @@ from toolwire.cli.lint import refuse_errors
 from toolwire.cli.logs import prepare_logs, take_over_logs
 from toolwire.cli.output import say
 from toolwire.cli.telemetry import export_spans
-from toolwire.config.authentication import authenticate_of
-from toolwire.config.python import PythonTarget
-from toolwire.config.targets import Loaded, is_gateway, load_target, use_store
 from toolwire.core.errors import ConfigError
 from toolwire.core.extras import require
 from toolwire.core.tool import ToolInfo
 from toolwire.core.values import number_of
+from toolwire.gateway.authentication import authenticate_of
+from toolwire.gateway.python import PythonTarget
+from toolwire.gateway.targets import Loaded, is_gateway, load_target, use_store
 from toolwire.server.app import create_app
-from toolwire.server.gate import Authenticate
+from toolwire.server.authenticator import Authenticate
 from toolwire.server.run import Server, check_tls, listen, run_loop, url_of
 from toolwire.service.service import Service
 from toolwire.store.database import Unavailable
@@ -49,7 +49,7 @@ class Serving:
         check_tls(self.tls_cert, self.tls_key)
         loaded = self._load()
         has_own_check = self._authenticate(loaded) is not None
-        store = loaded.service.keeper.store()
+        store = loaded.service.store
         say(f"Store: {store.name}")
         if workers > 1 and store.database.is_private:
             raise ConfigError("Workers cannot share a store in memory. Give --store a file or a URL.")
@@ -79,7 +79,7 @@ class Serving:
                 f"The app in {self.target} has its own authenticate, which reads HTTP headers. "
                 "--stdio has none, so it would serve without that check. Serve over HTTP."
             )
-        say(f"Store: {loaded.service.keeper.store().name}")
+        say(f"Store: {loaded.service.store.name}")
 
         async def serve() -> None:
             from toolwire.server.mcp.stdio import serve_stdio
@@ -141,7 +141,7 @@ class Serving:
     def _ready(self, service: Service) -> str:
         if service.sources:  # a gateway's tools have only now arrived
             self._vet(service.catalog.tools())
-        count = len(service.catalog.families())
+        count = len(service.catalog.entries())
         return f"{number_of(count, 'tool')} of {service.name!r}"
 
     def _vet(self, tools: Sequence[ToolInfo]) -> None:
@@ -158,7 +158,7 @@ def _sign_in_line(service: Service, url: str, has_own_check: bool) -> str:
             f"Console: {url}/console (make a key for it in this store: toolwire keys create NAME --operator)"
         )
     try:
-        secret = service.keeper.store().keys.create_sign_in(_SIGN_IN_HOURS * 3600)
+        secret = service.store.keys.create_sign_in(_SIGN_IN_HOURS * 3600)
     except Unavailable as error:
         return f"Console: {url}/console (with an operator's key; no sign-in link could be stored: {error})"
     return f"Console, for {_SIGN_IN_HOURS} hours: {url}/console?token={secret}"

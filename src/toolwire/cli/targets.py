@@ -31,7 +31,7 @@ def is_url(target: str) -> bool:
 @asynccontextmanager
 async def open_access(target: str, key: str | None, ca: str | None) -> AsyncIterator["Access"]:
     from toolwire.client.access import Access
-    from toolwire.config.targets import load_target
+    from toolwire.gateway.targets import load_target
 
     if is_url(target):
         async with Access(target, key=key, ca=ca) as access:

@@ -12,10 +12,10 @@ from toolwire.client.session import Session
 from toolwire.core.errors import ConfigError
 from toolwire.core.feed import Change
 from toolwire.core.limits import Limits
-from toolwire.core.toolset import Toolset
+from toolwire.core.toolset import Toolset, ToolsetSource
 from toolwire.core.values import JsonObject
 
-Target: TypeAlias = str | Toolset
+Target: TypeAlias = str | ToolsetSource
 
 
 class Access(Session):
@@ -51,13 +51,13 @@ class Access(Session):
         super().__init__(self._connect, None, Policy(limits or Limits(), retries))
 
     def _take(self, toolset: Any) -> None:
-        if not hasattr(toolset, "listing"):
+        if not hasattr(toolset, "fresh"):
             raise ConfigError(f"Access takes URLs, Remotes and Services, not {toolset!r}.")
         name, count = toolset.name, 1
         while name in self._toolsets:
             count += 1
             name = f"{toolset.name}-{count}"
-        self._toolsets[name] = toolset.fresh() if isinstance(toolset, Remote) else toolset
+        self._toolsets[name] = toolset.fresh()
 
     def _connect(self) -> Services:
         if self._open is None:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from toolwire.core.call import Call
-from toolwire.core.errors import CallError, ConfigError, failure
-from toolwire.core.result import Result
+from toolwire.core.errors import ConfigError, failure
+from toolwire.core.result import CallError, Result
 from toolwire.core.tool import ToolInfo
 from toolwire.core.values import JsonObject
 from toolwire.wire.providers import Exports, Format

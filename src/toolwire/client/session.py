@@ -15,8 +15,8 @@ from toolwire.client.versions import Versions
 from toolwire.core.batch import run_batch
 from toolwire.core.call import Call, Request, new_id
 from toolwire.core.chain import Chained
-from toolwire.core.errors import CallError, ConfigError, Failure, failure
-from toolwire.core.result import Result
+from toolwire.core.errors import ConfigError, Failure, failure
+from toolwire.core.result import CallError, Result
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import CHAINS
 from toolwire.core.values import JsonObject

@@ -1,1 +1,1 @@
-"""Building a service from a file."""
+"""A gateway's file, read into settings. Nothing here runs a tool or a source."""

@@ -11,7 +11,7 @@ import msgspec
 from toolwire.core.delivery import Delivery
 from toolwire.core.errors import failure
 from toolwire.core.limits import Limits
-from toolwire.core.tool import Effect
+from toolwire.core.outcomes import Effect
 from toolwire.core.tracing import TraceParent
 from toolwire.core.values import JsonObject, NotJson, TooLarge, to_plain
 

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from typing import Generic
 
 from toolwire.core.errors import ConfigError, suggest
-from toolwire.core.family import Family, Overrides, ToolT
 from toolwire.core.tool import Tool
+from toolwire.core.versions import Overrides, ToolT, ToolVersions
 
-Listener = Callable[[Family[ToolT] | None, Family[ToolT] | None], None]
-"""Told of a family before and after a change, under the catalog's lock."""
+Listener = Callable[[ToolVersions[ToolT] | None, ToolVersions[ToolT] | None], None]
+"""Told of a versions before and after a change, under the catalog's lock."""
 
 
 class Catalog(Generic[ToolT]):
@@ -20,22 +20,22 @@ class Catalog(Generic[ToolT]):
         self._ranks = {level: rank for rank, level in enumerate(levels)}
         self.revision = 0
         self._lock = threading.RLock()
-        self._by_id: dict[str, Family[ToolT]] = {}
-        self._by_name: dict[str, Family[ToolT]] = {}
+        self._by_id: dict[str, ToolVersions[ToolT]] = {}
+        self._by_name: dict[str, ToolVersions[ToolT]] = {}
         self._overrides: Mapping[str, Overrides] = {}
         self._listeners: list[Listener[ToolT]] = []
 
-    def find(self, id_or_name: str) -> Family[ToolT] | None:
+    def find(self, id_or_name: str) -> ToolVersions[ToolT] | None:
         return self._by_id.get(id_or_name) or self._by_name.get(id_or_name)
 
-    def families(self, ids: Iterable[str] | None = None) -> list[Family[ToolT]]:
+    def entries(self, ids: Iterable[str] | None = None) -> list[ToolVersions[ToolT]]:
         with self._lock:
             if ids is None:
                 return list(self._by_id.values())
             return [self._by_id[id] for id in dict.fromkeys(ids) if id in self._by_id]
 
     def tools(self) -> list[ToolT]:
-        return [tool for family in self.families() for tool in family.versions.values()]
+        return [tool for versions in self.entries() for tool in versions.by_version.values()]
 
     def update(self, add: Iterable[ToolT] = (), remove: Iterable[Tool] = ()) -> None:
         """Make all the changes or none. A tool replaces the one with its id and version."""
@@ -44,7 +44,7 @@ class Catalog(Generic[ToolT]):
 
             def versions_of(id: str) -> dict[str, ToolT]:
                 if id not in touched:
-                    touched[id] = dict(self._by_id[id].versions) if id in self._by_id else {}
+                    touched[id] = dict(self._by_id[id].by_version) if id in self._by_id else {}
                 return touched[id]
 
             for tool in remove:
@@ -58,15 +58,15 @@ class Catalog(Generic[ToolT]):
                 versions_of(tool.id)[tool.version] = tool
             self._check_names(touched)
             for id, versions in touched.items():
-                self._publish(id, self._family(id, versions.values()) if versions else None)
+                self._publish(id, self._entry(id, versions.values()) if versions else None)
 
     def override(self, overrides: Mapping[str, Overrides]) -> None:
         """Take operators' rollouts, by tool id, in place of the earlier ones."""
         with self._lock:
             before, self._overrides = self._overrides, overrides
-            for family in self.families(before.keys() | overrides.keys()):
-                if before.get(family.id) != overrides.get(family.id):
-                    self._publish(family.id, self._family(family.id, family.versions.values()))
+            for versions in self.entries(before.keys() | overrides.keys()):
+                if before.get(versions.id) != overrides.get(versions.id):
+                    self._publish(versions.id, self._entry(versions.id, versions.by_version.values()))
 
     @contextmanager
     def listen(self, listener: Listener[ToolT]) -> Iterator[None]:
@@ -78,8 +78,8 @@ class Catalog(Generic[ToolT]):
             with self._lock:
                 self._listeners.remove(listener)
 
-    def _family(self, id: str, tools: Iterable[ToolT]) -> Family[ToolT]:
-        return Family(tools, self._ranks, self._overrides.get(id, {}))
+    def _entry(self, id: str, tools: Iterable[ToolT]) -> ToolVersions[ToolT]:
+        return ToolVersions(tools, self._ranks, self._overrides.get(id, {}))
 
     def _check_names(self, touched: dict[str, dict[str, ToolT]]) -> None:
         """A caller may use an id or a name, so no word may stand for two tools."""
@@ -93,7 +93,7 @@ class Catalog(Generic[ToolT]):
                         f"Tools {owner!r} and {id!r} are both called {word!r}. Give one another name or id."
                     )
 
-    def _publish(self, id: str, after: Family[ToolT] | None) -> None:
+    def _publish(self, id: str, after: ToolVersions[ToolT] | None) -> None:
         before = self._by_id.get(id)
         if after is None and before is None:
             return
@@ -102,9 +102,9 @@ class Catalog(Generic[ToolT]):
             del self._by_id[id]
         else:
             self._by_id[id] = after
-            self._by_name.update((tool.name, after) for tool in after.versions.values())
+            self._by_name.update((tool.name, after) for tool in after.by_version.values())
         if before is not None:
-            for tool in before.versions.values():
+            for tool in before.by_version.values():
                 if self._by_name.get(tool.name) is before:
                     del self._by_name[tool.name]
         self.revision += 1

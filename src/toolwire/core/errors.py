@@ -2,15 +2,12 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
-from toolwire.core.outcomes import BUSINESS, REASONS, is_retryable
+from toolwire.core.outcomes import BUSINESS, REASONS, Effect, is_retryable
 from toolwire.core.result import Code, ErrorDetail, Executed, Problem, Result
-
-if TYPE_CHECKING:
-    from toolwire.core.tool import Effect
 
 
 class ConfigError(ValueError):
@@ -32,17 +29,6 @@ class ToolError(Exception):
         self.retryable = bool(retryable)
 
 
-class CallError(Exception):
-    """A failed `Result`, raised by `unwrap` and by calls that have no result to return."""
-
-    def __init__(self, result: Result) -> None:
-        super().__init__(result)
-        self.result = result
-
-    def __str__(self) -> str:
-        return f"{self.result.code} {self.result.code.name}: {self.result.message}"
-
-
 class Failure(Exception):
     """A failure on its way to becoming a `Result`.
 
@@ -56,7 +42,7 @@ class Failure(Exception):
         self.is_transient = detail.retryable if is_transient is None else is_transient
         """Whether a later attempt may succeed. For a failure that a peer reported, the peer's `retryable`."""
 
-    def judged(self, effect: "Effect" = "write", *, is_keyed: bool = False) -> "Failure":
+    def judged(self, effect: Effect = "write", *, is_keyed: bool = False) -> "Failure":
         """The same failure, with `retryable` derived for a call of this effect. The defaults are the strictest."""
         retryable = is_retryable(
             self.detail.executed, effect, is_keyed=is_keyed, is_transient=self.is_transient

@@ -4,12 +4,11 @@ Whoever meets a failure reports facts: the reason, whether the tool ran, and whe
 Only `is_retryable` turns facts into the advice to resend.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from toolwire.core.result import Code, Executed
 
-if TYPE_CHECKING:
-    from toolwire.core.tool import Effect
+Effect: TypeAlias = Literal["read", "idempotent", "write"]
 
 
 class Reason(NamedTuple):
@@ -51,7 +50,7 @@ REASONS = {
 }
 
 
-def is_safe_to_resend(executed: Executed, effect: "Effect", *, is_keyed: bool) -> bool:
+def is_safe_to_resend(executed: Executed, effect: Effect, *, is_keyed: bool) -> bool:
     """Whether sending the same message again cannot repeat a change.
 
     `is_keyed` means that the message has a key whose claim can still learn this attempt's result.
@@ -59,6 +58,6 @@ def is_safe_to_resend(executed: Executed, effect: "Effect", *, is_keyed: bool) -
     return executed == "no" or effect != "write" or is_keyed
 
 
-def is_retryable(executed: Executed, effect: "Effect", *, is_keyed: bool, is_transient: bool) -> bool:
+def is_retryable(executed: Executed, effect: Effect, *, is_keyed: bool, is_transient: bool) -> bool:
     """Whether sending the same message again is safe and may succeed."""
     return is_transient and is_safe_to_resend(executed, effect, is_keyed=is_keyed)

@@ -79,9 +79,18 @@ class Result(msgspec.Struct, kw_only=True):
         """The data of a success. Raises `CallError` for a failure."""
         if self.error is None:
             return self.data
-        from toolwire.core.errors import CallError  # errors are built from results
-
         raise CallError(self)
+
+
+class CallError(Exception):
+    """A failed `Result`, raised by `unwrap` and by calls that have no result to return."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return f"{self.result.code} {self.result.code.name}: {self.result.message}"
 
 
 class Reply(msgspec.Struct, frozen=True):

@@ -3,17 +3,15 @@
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
+from toolwire.core.context import Context
 from toolwire.core.envelope import EnvelopeSetting, read_envelope
 from toolwire.core.errors import ConfigError
+from toolwire.core.outcomes import Effect as Effect
 from toolwire.core.values import JsonObject
 
-if TYPE_CHECKING:
-    from toolwire.core.context import Context
-
-Effect: TypeAlias = Literal["read", "idempotent", "write"]
-Handler: TypeAlias = Callable[[JsonObject, "Context"], Awaitable[Any]]
+Handler: TypeAlias = Callable[[JsonObject, Context], Awaitable[Any]]
 
 EFFECTS: tuple[Effect, ...] = ("read", "idempotent", "write")
 """From the weakest to the strongest."""

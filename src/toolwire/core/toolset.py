@@ -39,3 +39,12 @@ class Toolset(Protocol):
 
     async def release(self) -> None:
         """Let go of whatever was opened for one `Access`."""
+
+
+class ToolsetSource(Protocol):
+    """What an `Access` is given: a `Remote` or a `Service`."""
+
+    name: str
+
+    def fresh(self) -> Toolset:
+        """A toolset for one `Access` alone, which releases it when it closes."""

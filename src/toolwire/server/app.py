@@ -14,9 +14,9 @@ from toolwire.core.feed import Change
 from toolwire.core.result import Result
 from toolwire.core.toolset import Listing
 from toolwire.core.values import encode, shorten
+from toolwire.server.authenticator import Authenticate, Authenticator
 from toolwire.server.console.route import ConsoleRoute
-from toolwire.server.departures import while_connected
-from toolwire.server.gate import Authenticate, Gate
+from toolwire.server.disconnect import while_connected
 from toolwire.server.http import (
     Disconnected,
     Headers,
@@ -37,7 +37,7 @@ from toolwire.server.stopping import Stopping
 from toolwire.server.updates import stream_updates
 from toolwire.service.default_store import Target, importing_file
 from toolwire.service.service import Service
-from toolwire.wire import function_call, gbz_service, mcp_out
+from toolwire.wire import function_call, gbz_service, mcp_server
 
 
 class Exchange(NamedTuple):
@@ -74,7 +74,8 @@ def create_app(
         _choose_store(service)
     service.keeper.store()  # a store that cannot be opened is reported now, not at the first call
     return App(
-        service, Gate(service, no_auth=no_auth, allowed_origins=allowed_origins, authenticate=authenticate)
+        service,
+        Authenticator(service, no_auth=no_auth, allowed_origins=allowed_origins, authenticate=authenticate),
     )
 
 
@@ -90,13 +91,13 @@ def _choose_store(service: Service) -> None:
 class App:
     """Routes authenticate, decode, call the service and encode. No policy lives here."""
 
-    def __init__(self, service: Service, gate: Gate) -> None:
+    def __init__(self, service: Service, authenticator: Authenticator) -> None:
         self.stopping = Stopping()
         self.workers_folder: Path | None = None
         """Shared with the other processes that serve the same port."""
         self._service = service
-        self._gate = gate
-        self._console = ConsoleRoute(service, gate)
+        self._authenticator = authenticator
+        self._console = ConsoleRoute(service, authenticator)
         self._readings = Readings(service)
         self._descriptors = Lists(service, "gbz185", lambda tool, _: gbz_service.write_descriptor(tool))
         self._metas = Lists(service, "function-call", lambda tool, _: function_call.write_meta(tool))
@@ -106,7 +107,7 @@ class App:
             "/function-call/tools": _Route("GET", self._function_tools, function_call.write_refusal),
             "/function-call/invoke": _Route("POST", self._function_call, function_call.write_refusal),
             "/mcp": _Route(
-                "POST, GET, DELETE", McpRoute(service, gate, self.stopping), mcp_out.write_refusal
+                "POST, GET, DELETE", McpRoute(service, authenticator, self.stopping), mcp_server.write_refusal
             ),
             "/healthz": _Route("GET", self._health),
             "/readyz": _Route("GET", self._readiness),
@@ -139,7 +140,7 @@ class App:
     async def _gbz(self, exchange: Exchange) -> None:
         scope, headers, receive, send = exchange
         service = self._service
-        caller = await self._gate.admit(scope, headers)
+        caller = await self._authenticator.authenticate(scope, headers)
         body = await read_json_body(headers, receive, service.limits.body_bytes)
         asked = gbz_service.read_request(body, service.limits.nesting)
         if isinstance(asked, gbz_service.InvokeRequest):
@@ -148,21 +149,21 @@ class App:
                 return await respond(send, gbz_service.write_results(asked, results))
         if isinstance(asked, gbz_service.ListRequest):
             descriptors = self._descriptors.array(caller, asked.session_id, asked.ids)
-            about = Listing((), service.features, service.keeper.store().id, service.missing(caller))
+            about = Listing((), service.features, service.store.id, service.missing(caller))
             answer = gbz_service.write_sync(asked, about, descriptors)
         else:  # the envelope has no cursor, so every tool is reported
-            answer = gbz_service.write_notice(Change(family.stable) for family in service.visible(caller))
+            answer = gbz_service.write_notice(Change(versions.stable) for versions in service.visible(caller))
         return await respond(send, answer)
 
     async def _function_tools(self, exchange: Exchange) -> None:
-        caller = await self._gate.admit(exchange.scope, exchange.headers)
+        caller = await self._authenticator.authenticate(exchange.scope, exchange.headers)
         session_id = function_call.read_session(exchange.scope["query_string"])
         await respond(exchange.send, self._metas.array(caller, session_id))
 
     async def _function_call(self, exchange: Exchange) -> None:
         scope, headers, receive, send = exchange
         limits = self._service.limits
-        caller = await self._gate.admit(scope, headers)
+        caller = await self._authenticator.authenticate(scope, headers)
         body = await read_json_body(headers, receive, limits.body_bytes)
         request = function_call.read_request(body, limits.nesting)
         with Delivery() as request.delivery:
@@ -172,15 +173,15 @@ class App:
     def _invoke(self, request: Request, caller: Caller, exchange: Exchange) -> Awaitable[list[Result]]:
         if b"traceparent" in exchange.headers:
             request.trace_parent = read_trace_headers(exchange.scope)
-        return while_connected(
-            exchange.receive, self._service.pipeline.invoke(request, caller), request.delivery
-        )
+        return while_connected(exchange.receive, self._service.invoke(request, caller), request.delivery)
 
     async def _updates(self, exchange: Exchange) -> None:
         scope, headers, receive, send = exchange
-        caller = await self._gate.admit(scope, headers)
+        caller = await self._authenticator.authenticate(scope, headers)
         with self._service.feed(caller) as feed, self.stopping.closes(feed.close):
-            await stream_updates(feed, self._gate.until_changed(scope, headers, caller), receive, send)
+            await stream_updates(
+                feed, self._authenticator.until_changed(scope, headers, caller), receive, send
+            )
 
     async def _health(self, exchange: Exchange) -> None:
         await respond(exchange.send, b'{"status":"ok"}')
@@ -189,12 +190,12 @@ class App:
         if self.stopping.begun:
             raise failure("overloaded", "The service is stopping.")
         down = sum(source.state != "up" for source in self._service.sources)
-        faults = {"sourcesDown": down, "storeDown": not self._service.keeper.store().is_up}
+        faults = {"sourcesDown": down, "storeDown": not self._service.store.is_up}
         faults = {name: fault for name, fault in faults.items() if fault}
         await respond(exchange.send, encode({"status": "degraded" if faults else "ready", **faults}))
 
     async def _metrics(self, exchange: Exchange) -> None:
-        await self._gate.admit_operator(exchange.scope, exchange.headers, or_anonymous=True)
+        await self._authenticator.authenticate_operator(exchange.scope, exchange.headers, or_anonymous=True)
         text = await asyncio.to_thread(self._scrape)
         await respond(exchange.send, text, media_type=b"text/plain; version=0.0.4; charset=utf-8")
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from toolwire.core.caller import Caller
-from toolwire.core.family import Family
 from toolwire.core.tool import ToolInfo
 from toolwire.core.values import JsonObject, encode
-from toolwire.service.served import Served
+from toolwire.core.versions import ToolVersions
+from toolwire.service.compiled_tool import CompiledTool
 from toolwire.service.service import Service
 
 _MAX_VIEWS = 8
@@ -16,13 +16,13 @@ class Lists:
     """The lists of one dialect. `describe` takes a tool as it is listed, and as it is served."""
 
     def __init__(
-        self, service: Service, dialect: str, describe: Callable[[ToolInfo, Served], JsonObject]
+        self, service: Service, dialect: str, describe: Callable[[ToolInfo, CompiledTool], JsonObject]
     ) -> None:
         self._service = service
         self._dialect = dialect
         self._describe = describe
         self._revision = -1
-        self._split: list[Family[Served]] = []
+        self._split: list[ToolVersions[CompiledTool]] = []
         self._views: dict[object, bytes] = {}
 
     def array(self, caller: Caller, session_id: str, ids: Sequence[str] | None = None) -> bytes:
@@ -31,22 +31,22 @@ class Lists:
         catalog = self._service.catalog
         if catalog.revision != self._revision or len(self._views) > _MAX_VIEWS:
             self._revision, self._views = catalog.revision, {}
-            self._split = [family for family in catalog.families() if family.canaries]
+            self._split = [versions for versions in catalog.entries() if versions.canaries]
         view = (
             caller.authority,
             caller.tools,
-            *(family.current(session_id).version for family in self._split),
+            *(versions.current(session_id).version for versions in self._split),
         )
         if view not in self._views:
             self._views[view] = self._join(caller, session_id, None)
         return self._views[view]
 
     def _join(self, caller: Caller, session_id: str, ids: Sequence[str] | None) -> bytes:
-        families = self._service.visible(caller, ids)
-        return b"[%b]" % b",".join([self._encoded(one, one.current(session_id)) for one in families])
+        entries = self._service.visible(caller, ids)
+        return b"[%b]" % b",".join([self._encoded(one, one.current(session_id)) for one in entries])
 
-    def _encoded(self, family: Family[Served], tool: Served) -> bytes:
+    def _encoded(self, versions: ToolVersions[CompiledTool], tool: CompiledTool) -> bytes:
         key = (self._dialect, tool.version)
-        if key not in family.encoded:
-            family.encoded[key] = encode(self._describe(family.listed(tool), tool))
-        return family.encoded[key]
+        if key not in versions.encoded:
+            versions.encoded[key] = encode(self._describe(versions.listed(tool), tool))
+        return versions.encoded[key]

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from toolwire.server.readings import Reading, SourceReading
-from toolwire.store.tally import BUCKETS_MS
+from toolwire.store.counters import BUCKETS_MS
 
 _BOUNDS = [*(floatToGoString(bound / 1000) for bound in BUCKETS_MS), "+Inf"]  # type: ignore[no-untyped-call]
 

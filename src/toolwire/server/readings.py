@@ -10,7 +10,7 @@ import msgspec
 
 from toolwire.core.call import new_id
 from toolwire.service.service import Service
-from toolwire.store.tally import Cell
+from toolwire.store.counters import Cell
 
 logger = logging.getLogger("toolwire")
 
@@ -78,7 +78,7 @@ class Readings:
         return [msgspec.msgpack.decode(file.read_bytes(), type=Reading) for file in files]
 
     def _take(self) -> Reading:
-        service, store = self._service, self._service.keeper.store()
+        service, store = self._service, self._service.store
         with store.calls.tally() as tally:
             return Reading(
                 time.monotonic(),
@@ -86,7 +86,7 @@ class Readings:
                 list(tally.repairs.items()),
                 dict(tally.replays),
                 store.calls.dropped,
-                len(service.pipeline.invocations),
+                len(service.calls_in_flight),
                 store.is_up,
                 [SourceReading(one.name, one.kind, one.state == "up", one.tools) for one in service.sources],
             )

@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from toolwire.core.feed import Feed
-from toolwire.server.departures import until_disconnect
+from toolwire.server.disconnect import until_disconnect
 from toolwire.server.http import Receive, Send
 from toolwire.wire.gbz_service import write_notice
 

@@ -6,8 +6,8 @@ import traceback
 
 import msgspec
 
-from toolwire.core.errors import CallError, Failure, ToolError, failure
-from toolwire.core.result import Code, Problem
+from toolwire.core.errors import Failure, ToolError, failure
+from toolwire.core.result import CallError, Code, Problem
 from toolwire.service.invocation import Invocation
 
 logger = logging.getLogger("toolwire")

@@ -12,10 +12,10 @@ from toolwire.core.errors import ConfigError, failure
 from toolwire.core.tool import Handler, Tool
 from toolwire.core.values import JsonObject, NotJson
 from toolwire.schema.output import data_schema
+from toolwire.service.compiled_tool import Proven, is_proven
 from toolwire.service.sdk_results import as_tool_error
-from toolwire.service.served import Proven, is_proven
 from toolwire.service.signature import Signature
-from toolwire.service.threads import Lane
+from toolwire.service.threads import ToolThreadPool
 
 
 def function_tool(function: Callable[..., Any], threads: int, **options: Any) -> Tool:
@@ -46,7 +46,7 @@ def function_tool(function: Callable[..., Any], threads: int, **options: Any) ->
 
 def _handler(function: Callable[..., Any], signature: Signature, name: str, threads: int) -> Handler:
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-    lane = None if is_async else Lane(name, threads)
+    lane = None if is_async else ToolThreadPool(name, threads)
 
     def dump(value: Any) -> Any:
         try:

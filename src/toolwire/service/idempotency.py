@@ -40,15 +40,15 @@ from functools import partial
 
 from toolwire.core.call import ordered_id
 from toolwire.core.errors import Failure, Resumable, failure
-from toolwire.core.family import Family
 from toolwire.core.limits import Limits
 from toolwire.core.result import Code, Result
 from toolwire.core.values import Json, canonical, decode, digest, to_text
+from toolwire.core.versions import ToolVersions
 from toolwire.service.adoption import Adoption
+from toolwire.service.compiled_tool import CompiledTool
 from toolwire.service.default_store import Targets
 from toolwire.service.invocation import Invocation, State
 from toolwire.service.replays import outcome_unknown, replay_of
-from toolwire.service.served import Served
 from toolwire.store import claim_rows
 from toolwire.store.claim_rows import Ending, ExistingClaim
 from toolwire.store.claim_states import Claim, ClaimState, Move
@@ -63,26 +63,31 @@ _UNANSWERED = frozenset({"deadline", "in_progress", "outcome_unknown"})
 _LEASE_POLL_SECONDS = 0.1
 
 
-def needs_claim(invocation: Invocation, family: Family[Served]) -> bool:
+def needs_claim(invocation: Invocation, versions: ToolVersions[CompiledTool]) -> bool:
     call = invocation.call
     if call.idempotency_key:
-        return call.key_origin == "stated" or family.effect != "read"
-    return family.effect == "write" and not isinstance(invocation.chained, Failure)
+        return call.key_origin == "stated" or versions.effect != "read"
+    return versions.effect == "write" and not isinstance(invocation.chained, Failure)
 
 
 class ClaimedCall:
     """One call's claim, from taking it to the delivery of the answer."""
 
     def __init__(
-        self, invocation: Invocation, family: Family[Served], store: Store, limits: Limits, targets: Targets
+        self,
+        invocation: Invocation,
+        versions: ToolVersions[CompiledTool],
+        store: Store,
+        limits: Limits,
+        targets: Targets,
     ) -> None:
         self._invocation = invocation
         self._claims = store.claims
         self._limits = limits
         self._targets = targets
-        self._claim = _new_claim(invocation, family, store.id, targets.of(family.id))
+        self._claim = _new_claim(invocation, versions, store.id, targets.of(versions.id))
         self._adoption: Adoption | None = None
-        invocation.begin_claiming(self, family.stable)
+        invocation.begin_claiming(self, versions.stable)
 
     @property
     def onward_key(self) -> str:
@@ -240,21 +245,23 @@ def waiter_id(request_name: str) -> str:
     return request_name if len(request_name) == 32 and request_name.isalnum() else digest(request_name)
 
 
-def _new_claim(invocation: Invocation, family: Family[Served], store_id: str, target: str) -> Claim:
+def _new_claim(
+    invocation: Invocation, versions: ToolVersions[CompiledTool], store_id: str, target: str
+) -> Claim:
     call, request, chained = invocation.call, invocation.request, invocation.chained
     key, arguments = call.idempotency_key or "", _parsed(call.arguments)
     identity = waiter = None
     if (not key or call.key_origin != "stated") and request.delivery and not isinstance(chained, Failure):
         session_id = "" if request.is_session_generated else request.session_id
         scope = (invocation.caller.name, session_id, request.trace_id, request.parent and request.parent.key)
-        identity = digest((*scope, family.id, request.context, chained, arguments))
+        identity = digest((*scope, versions.id, request.context, chained, arguments))
         request.delivery.name = request.delivery.name or ordered_id()
         waiter = waiter_id(request.delivery.name)
     # Part of the store's format: fingerprints written by one release are compared by the next.
     fingerprint = key and digest(
-        (family.id, call.version, request.context, call.input_from or None, arguments)
+        (versions.id, call.version, request.context, call.input_from or None, arguments)
     )
-    tool = family.versions.get(call.version or "") or family.current(request.session_id)
+    tool = versions.by_version.get(call.version or "") or versions.current(request.session_id)
     return Claim(
         store_id=store_id,
         caller=invocation.caller.name,
@@ -265,7 +272,7 @@ def _new_claim(invocation: Invocation, family: Family[Served], store_id: str, ta
         trace_id=request.trace_id,
         is_keyed_by_request_id=bool(key) and call.key_origin == "request_id",
         target=target,
-        tool=family.id,
+        tool=versions.id,
         request_id=invocation.request_id,
         session_id=request.session_id,
         arguments=invocation.logged_arguments,

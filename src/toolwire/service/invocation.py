@@ -13,13 +13,13 @@ from toolwire.core.caller import Caller
 from toolwire.core.chain import Chained
 from toolwire.core.context import Context, Held
 from toolwire.core.errors import Failure, failure
-from toolwire.core.family import Family
 from toolwire.core.limits import Limits
 from toolwire.core.result import Correction, Executed, Result
 from toolwire.core.tool import Effect
 from toolwire.core.values import JsonObject
+from toolwire.core.versions import ToolVersions
+from toolwire.service.compiled_tool import CompiledTool
 from toolwire.service.nesting import NestedCalls, NestingHost
-from toolwire.service.served import Served
 from toolwire.service.sweep import SWEEP_SECONDS, Sweep
 
 
@@ -96,10 +96,10 @@ class Invocation(msgspec.Struct, eq=False):
     is_late: bool = False
     """Whether the deadline has passed, and has been recorded as the call's outcome."""
     # Each of these is set once, by the stage of the pipeline that finds it.
-    family: Family[Served] | None = None
+    versions: ToolVersions[CompiledTool] | None = None
     logged_arguments: str = ""
     claim: ClaimHolder | None = None
-    tool: Served | None = None
+    tool: CompiledTool | None = None
     input: Input | None = None
     context: Context | None = None
     nested: NestedCalls | None = None
@@ -118,11 +118,11 @@ class Invocation(msgspec.Struct, eq=False):
     @property
     def effect(self) -> Effect:
         """How carefully the call is treated. A key that the caller states makes any tool count as a write."""
-        if self.family is None or (self.call.idempotency_key and self.call.key_origin == "stated"):
+        if self.versions is None or (self.call.idempotency_key and self.call.key_origin == "stated"):
             return "write"
-        return self.family.effect if self.claim or not self.tool else self.tool.effect
+        return self.versions.effect if self.claim or not self.tool else self.tool.effect
 
-    def begin_claiming(self, claim: ClaimHolder, tool: Served) -> None:
+    def begin_claiming(self, claim: ClaimHolder, tool: CompiledTool) -> None:
         """`tool` gives the deadline until a version is chosen."""
         self.move_to(State.CLAIMING)
         self.claim = claim
@@ -135,7 +135,7 @@ class Invocation(msgspec.Struct, eq=False):
             executed: Executed = "unknown" if self.state is State.ADOPTING else "no"
             raise failure("deadline", "The caller stopped waiting.", executed=executed)
 
-    def begin_running(self, tool: Served) -> Context:
+    def begin_running(self, tool: CompiledTool) -> Context:
         deadline = self._deadline(tool)
         if self.answer.done() or time.monotonic() >= deadline:
             raise failure("deadline", "The deadline passed before the tool began.", executed="no")
@@ -146,13 +146,13 @@ class Invocation(msgspec.Struct, eq=False):
 
     async def nest(self, call: Call) -> Result:
         if self.nested is None:
-            assert self.family is not None
-            self.nested = NestedCalls(self._host, self, self.family.effect)
+            assert self.versions is not None
+            self.nested = NestedCalls(self._host, self, self.versions.effect)
         return await self.nested.run(call)
 
     def stamp(self, result: Result) -> Result:
         """A replayed result keeps the version that ran, and the repairs made then."""
-        result.tool_id = self.family.id if self.family else self.call.tool
+        result.tool_id = self.versions.id if self.versions else self.call.tool
         result.request_id = self.request_id
         # Rounded up, because 0 means unmeasured.
         result.cost_time = int((time.monotonic() - self.started) * 1e6 + 1) / 1000
@@ -174,30 +174,30 @@ class Invocation(msgspec.Struct, eq=False):
         if not self.is_late or result.error is None or result.error.reason != "deadline":
             self._host.record(self, result)
 
-    def _deadline(self, tool: Served) -> float:
+    def _deadline(self, tool: CompiledTool) -> float:
         return self.started + (
             tool.timeout if self.call.timeout is None else min(tool.timeout, self.call.timeout)
         )
 
-    def _watch_soon(self, tool: Served) -> None:
+    def _watch_soon(self, tool: CompiledTool) -> None:
         if self._timer is None and self._deadline(tool) - self.started > 4 * SWEEP_SECONDS:
             self._sweep.add(self, self._watch)
         else:
             self._watch()
 
     def _watch(self) -> None:
-        if self.state is State.FINISHED or self.family is None or self.is_late:
+        if self.state is State.FINISHED or self.versions is None or self.is_late:
             return
         if self._timer is None:
             self.answer.add_done_callback(lambda answer: answer.cancelled() and self._stop_if_safe())
         else:
             self._timer.cancel()  # it was set for the wait for a claim, before the version was known
-        tool = self.tool or self.family.stable
+        tool = self.tool or self.versions.stable
         self._timer = self.answer.get_loop().call_later(
             self._deadline(tool) - time.monotonic(), self._expire, tool
         )
 
-    def _expire(self, tool: Served) -> None:
+    def _expire(self, tool: CompiledTool) -> None:
         result = self.stamp(self._deadline_failure(tool, is_unrun=self._stop_if_safe()).result())
         if self.claim is not None:
             self.claim.abandon()
@@ -215,7 +215,7 @@ class Invocation(msgspec.Struct, eq=False):
             if self.claim is not None:
                 self.claim.overrun()
 
-    def _deadline_failure(self, tool: Served, *, is_unrun: bool) -> Failure:
+    def _deadline_failure(self, tool: CompiledTool, *, is_unrun: bool) -> Failure:
         message = f"{tool.name} did not finish within {self._deadline(tool) - self.started:.3g} s."
         if is_unrun:
             busy = (

@@ -9,12 +9,12 @@ from toolwire.core.limits import Limits
 from toolwire.core.result import Reply, Result
 from toolwire.core.values import Json, NotJson, TooLarge, decode, encode, to_plain
 from toolwire.schema.output import as_data
-from toolwire.service.served import Served
+from toolwire.service.compiled_tool import CompiledTool
 
 logger = logging.getLogger("toolwire")
 
 
-def checked_result(returned: object, tool: Served, limits: Limits) -> Result:
+def checked_result(returned: object, tool: CompiledTool, limits: Limits) -> Result:
     """Raises `Failure`."""
     if isinstance(returned, Result):
         reply = Reply(returned.unwrap(), returned.content, returned.success_message)
@@ -39,7 +39,7 @@ def checked_result(returned: object, tool: Served, limits: Limits) -> Result:
     return result
 
 
-def _unwrapped(answer: Json, original: object, envelope: Envelope, tool: Served) -> Result:
+def _unwrapped(answer: Json, original: object, envelope: Envelope, tool: CompiledTool) -> Result:
     data, message = envelope.unwrap(answer)
     if data is None and (tool.output_schema or {}).get("type") == "array":
         data = []  # Go and Java write an empty list as null
@@ -49,14 +49,14 @@ def _unwrapped(answer: Json, original: object, envelope: Envelope, tool: Served)
     return Result(data=_checked(decode(encode(data)), original, tool), success_message=message)
 
 
-def _plain(value: object, tool: Served, max_bytes: int, max_depth: int) -> Json:
+def _plain(value: object, tool: CompiledTool, max_bytes: int, max_depth: int) -> Json:
     try:
         return to_plain(value, max_bytes=max_bytes, max_depth=max_depth)
     except (NotJson, TooLarge) as error:
         raise failure("invalid_output", f"The output of {tool.name} cannot be sent: {error}.") from None
 
 
-def _checked(value: Json, original: object, tool: Served) -> Json:
+def _checked(value: Json, original: object, tool: CompiledTool) -> Json:
     """`value` is the plain form of `original`."""
     try:
         return tool.checker.check_output(value)
@@ -69,7 +69,7 @@ def _checked(value: Json, original: object, tool: Served) -> Json:
         return as_data(value)
 
 
-def _fits_as_numbers(value: Json, original: object, tool: Served) -> bool:
+def _fits_as_numbers(value: Json, original: object, tool: CompiledTool) -> bool:
     """A backend's number that no float holds is passed on as a string. The backend has kept to its schema."""
     rounded = _rounded(value, original)
     if rounded == value:

@@ -13,12 +13,13 @@ from toolwire.core.catalog import Catalog
 from toolwire.core.chain import Chained
 from toolwire.core.delivery import Delivery
 from toolwire.core.errors import Failure, failure, suggest
-from toolwire.core.family import Family
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
 from toolwire.core.tool import EFFECTS, Effect
 from toolwire.core.tracing import is_tracing
 from toolwire.core.values import shorten
+from toolwire.core.versions import ToolVersions
+from toolwire.service.compiled_tool import CompiledTool
 from toolwire.service.failures import as_failure
 from toolwire.service.idempotency import ClaimedCall, needs_claim, waiter_id
 from toolwire.service.invocation import Input, Invocation
@@ -27,7 +28,6 @@ from toolwire.service.observer import observe
 from toolwire.service.outputs import checked_result
 from toolwire.service.rates import Rates
 from toolwire.service.records import Records
-from toolwire.service.served import Served
 from toolwire.service.sweep import Sweep
 
 
@@ -36,7 +36,7 @@ class Pipeline:
 
     def __init__(
         self,
-        catalog: Catalog[Served],
+        catalog: Catalog[CompiledTool],
         limits: Limits,
         keeper: Keeper,
         records: Records,
@@ -116,16 +116,16 @@ class Pipeline:
         claim: ClaimedCall | None = None
         outcome: Result | Failure | None = None
         try:
-            family = self._admit(invocation)
-            if needs_claim(invocation, family):
+            versions = self._admit(invocation)
+            if needs_claim(invocation, versions):
                 claim = ClaimedCall(
-                    invocation, family, self._keeper.store(), self.limits, self._keeper.targets
+                    invocation, versions, self._keeper.store(), self.limits, self._keeper.targets
                 )
                 outcome = await claim.acquire()
             if outcome is None:
-                if self._overdue and self._overdue_by_tool[family.id] >= self.limits.calls_in_flight:
+                if self._overdue and self._overdue_by_tool[versions.id] >= self.limits.calls_in_flight:
                     raise self._overloaded()
-                tool, checked = self._check_input(invocation, family)
+                tool, checked = self._check_input(invocation, versions)
                 returned = await tool.handler(checked.arguments, invocation.begin_running(tool))
                 outcome = checked_result(returned, tool, self.limits)
         except (Exception, asyncio.CancelledError, SystemExit, BaseExceptionGroup) as error:
@@ -139,27 +139,29 @@ class Pipeline:
             invocation.finish(result)
             del outcome  # a failure's traceback refers to this frame
 
-    def _admit(self, invocation: Invocation) -> Family[Served]:
-        family = invocation.family = self._authorise(invocation.call.tool, invocation.caller)
+    def _admit(self, invocation: Invocation) -> ToolVersions[CompiledTool]:
+        versions = invocation.versions = self._authorise(invocation.call.tool, invocation.caller)
         if invocation.request.parent is not None:
-            self._check_nesting(family, invocation.request.parent)
+            self._check_nesting(versions, invocation.request.parent)
         invocation.logged_arguments = self.records.arguments(invocation, invocation.call.arguments)
-        return family
+        return versions
 
-    def _check_input(self, invocation: Invocation, family: Family[Served]) -> tuple[Served, Input]:
+    def _check_input(
+        self, invocation: Invocation, versions: ToolVersions[CompiledTool]
+    ) -> tuple[CompiledTool, Input]:
         """This comes after the claim, so that a finished write is replayed even if its input would now be refused."""
         call, request, chained = invocation.call, invocation.request, invocation.chained
         if isinstance(chained, Failure):
             raise chained
-        tool = invocation.tool = family.choose(call.version, request.session_id)
+        tool = invocation.tool = versions.choose(call.version, request.session_id)
         arguments, corrections = tool.checker.check_input(call.arguments, request.context, chained)
         logged = self.records.arguments(invocation, arguments) if corrections or chained else ""
         invocation.input = Input(arguments, corrections, logged)
         return tool, invocation.input
 
     def mark_overdue(self, invocation: Invocation) -> None:
-        assert invocation.family is not None and invocation.task is not None
-        tool_id = invocation.family.id
+        assert invocation.versions is not None and invocation.task is not None
+        tool_id = invocation.versions.id
         self._overdue.add(invocation)
         self._overdue_by_tool[tool_id] += 1
 
@@ -174,8 +176,8 @@ class Pipeline:
         self._keeper.store().claims.cancel(waiter_id(request_name))
 
     def effect_of(self, call: Call) -> Effect:
-        family = self._catalog.find(call.tool)
-        return "write" if family is None else family.effect
+        versions = self._catalog.find(call.tool)
+        return "write" if versions is None else versions.effect
 
     def record(self, invocation: Invocation, result: Result) -> None:
         self._keeper.store().calls.add(self.records.entry(invocation, result))
@@ -183,24 +185,24 @@ class Pipeline:
             invocation.end_span(invocation, result)
             invocation.end_span = None  # a write that outlives its deadline is recorded twice
 
-    def _authorise(self, id_or_name: str, caller: Caller) -> Family[Served]:
-        family = self._catalog.find(id_or_name)
-        if family is None:
+    def _authorise(self, id_or_name: str, caller: Caller) -> ToolVersions[CompiledTool]:
+        versions = self._catalog.find(id_or_name)
+        if versions is None:
             for source in self._missing(caller):
                 if id_or_name.startswith((f"{source}.", f"{source}__")):
                     raise failure("unreachable", f"Source {source} is down. The gateway's log says why.")
-            visible = [one for one in self._catalog.families() if one.shows(caller)]
+            visible = [one for one in self._catalog.entries() if one.is_visible_to(caller)]
             nearest = suggest(id_or_name, [word for one in visible for word in (one.id, one.stable.name)])
             raise failure("unknown_tool", f"There is no tool {shorten(id_or_name, 200)!r}.{nearest}")
-        if not family.admits(caller):
+        if not versions.is_callable_by(caller):
             raise failure("forbidden", f"{caller.name} may not call {id_or_name!r}.")
-        return family
+        return versions
 
-    def _check_nesting(self, family: Family[Served], parent: Parent) -> None:
+    def _check_nesting(self, versions: ToolVersions[CompiledTool], parent: Parent) -> None:
         if parent.depth > self.limits.call_depth:
             raise failure("too_large", f"Calls are nested deeper than the limit of {self.limits.call_depth}.")
-        if EFFECTS.index(family.effect) > EFFECTS.index(parent.effect):
-            message = f"A tool whose effect is {parent.effect} may not call {family.id!r}, which is {family.effect}."
+        if EFFECTS.index(versions.effect) > EFFECTS.index(parent.effect):
+            message = f"A {parent.effect} tool may not call {versions.id!r}, which is {versions.effect}."
             raise failure("forbidden", message)
 
     def _overloaded(self) -> Failure:

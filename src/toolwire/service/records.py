@@ -12,7 +12,7 @@ from toolwire.schema.secrets import Secrets
 from toolwire.schema.shape import Graph
 from toolwire.service.invocation import Invocation
 from toolwire.store.calls import Entry
-from toolwire.store.tally import REFUSED, Counted, Mistake
+from toolwire.store.counters import REFUSED, Counted, Mistake
 
 _MAX_CORRECTIONS = 20
 _UNKNOWN_TOOL = Counted("(unknown)", "")
@@ -29,15 +29,15 @@ class Records:
 
     def arguments(self, invocation: Invocation, arguments: Json) -> str:
         """Without a tool there is no telling what is secret, so those of an unknown one are left out."""
-        if invocation.family is None or not (self.with_arguments and invocation.family.logs_arguments):
+        if invocation.versions is None or not (self.with_arguments and invocation.versions.logs_arguments):
             return ""
-        for tool in invocation.family.versions.values():
+        for tool in invocation.versions.by_version.values():
             if tool.checker.secrets is not None:
                 arguments = tool.checker.secrets.mask(arguments)
         return self._capped(arguments, self._cap)
 
     def _shows_arguments(self, invocation: Invocation) -> bool:
-        return self.with_arguments and (invocation.family is None or invocation.family.logs_arguments)
+        return self.with_arguments and (invocation.versions is None or invocation.versions.logs_arguments)
 
     def entry(self, invocation: Invocation, result: Result) -> Entry:
         request, trace_id = invocation.request, invocation.request.trace_id
@@ -63,12 +63,12 @@ class Records:
         return invocation.logged_arguments
 
     def _counted(self, invocation: Invocation, result: Result) -> Counted:
-        if invocation.family is None:
+        if invocation.versions is None:
             return _UNKNOWN_TOOL
         if invocation.tool is None:
-            return Counted(invocation.family.id, "", (), result.replayed)
+            return Counted(invocation.versions.id, "", (), result.replayed)
         if result.error is None and not result.corrections:
-            return _without_mistakes(invocation.family.id, invocation.tool.version)
+            return _without_mistakes(invocation.versions.id, invocation.tool.version)
         found = [
             (one.field, one.rule, f"{self._capped(one.from_, 100)} → {self._capped(one.to, 100)}")
             for one in result.corrections[:_MAX_CORRECTIONS]
@@ -84,7 +84,7 @@ class Records:
             )
             for field, rule, example in found
         )
-        return Counted(invocation.family.id, invocation.tool.version, mistakes)
+        return Counted(invocation.versions.id, invocation.tool.version, mistakes)
 
     def _details(self, invocation: Invocation, result: Result) -> str:
         details: JsonObject = {}

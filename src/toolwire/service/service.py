@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import logging
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
@@ -12,19 +12,19 @@ from toolwire.core.caller import DEFAULT_LEVELS, Caller
 from toolwire.core.catalog import Catalog
 from toolwire.core.envelope import EnvelopeSetting
 from toolwire.core.errors import ConfigError, suggest
-from toolwire.core.family import Family
 from toolwire.core.feed import Change, Feed
 from toolwire.core.health import SourceHealth
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
 from toolwire.core.tool import Effect, Tool
 from toolwire.core.toolset import CHAINS, IDEMPOTENCY, VALIDATION, Listing
+from toolwire.core.versions import ToolVersions
+from toolwire.service.compiled_tool import CompiledTool, prepare
 from toolwire.service.functions import function_tool
 from toolwire.service.keeper import Keeper
 from toolwire.service.pipeline import Pipeline
 from toolwire.service.records import Records
-from toolwire.service.served import Served, prepare
-from toolwire.store.store import Location
+from toolwire.store.store import Location, Store
 
 logger = logging.getLogger("toolwire")
 
@@ -72,7 +72,7 @@ class Service:
         self.name = name
         self.levels = tuple(levels)
         self.limits = limits or Limits()
-        self.catalog: Catalog[Served] = Catalog(self.levels)
+        self.catalog: Catalog[CompiledTool] = Catalog(self.levels)
         self.keeper = Keeper(store, self.limits, self.levels, self.catalog)
         records = Records(self.limits.log_payload_bytes, with_arguments=log_arguments)
         self.pipeline = Pipeline(self.catalog, self.limits, self.keeper, records, self.missing)
@@ -98,9 +98,9 @@ class Service:
         def register(function: Function) -> Function:
             tool = function_tool(function, self.limits.threads_per_tool, **options)
             if (
-                (family := self.catalog.find(tool.id))
-                and family.id == tool.id
-                and tool.version in family.versions
+                (versions := self.catalog.find(tool.id))
+                and versions.id == tool.id
+                and tool.version in versions.by_version
             ):
                 logger.warning("Tool %r %s is defined again, and replaces the first.", tool.id, tool.version)
             self.add(tool)
@@ -114,19 +114,19 @@ class Service:
 
     def remove(self, tool: str, version: str | None = None) -> None:
         """Withdraw a tool by id or name: one version, or all. Safe while serving."""
-        family = self.catalog.find(tool)
-        if family is None or (version is not None and version not in family.versions):
+        versions = self.catalog.find(tool)
+        if versions is None or (version is not None and version not in versions.by_version):
             raise KeyError(f"There is no tool {tool!r}" + (f" in version {version}" if version else ""))
         self.catalog.update(
-            remove=[one for one in family.versions.values() if version in (None, one.version)]
+            remove=[one for one in versions.by_version.values() if version in (None, one.version)]
         )
 
     def replace(self, old: Iterable[Tool], new: Iterable[Tool]) -> None:
         """Swap one set of tools for another in one step, or raise `ConfigError` and change nothing."""
         self.catalog.update(add=[self.prepare(tool) for tool in new], remove=old)
 
-    def prepare(self, tool: Tool) -> Served:
-        if not self._logs_arguments and isinstance(tool, Tool) and not isinstance(tool, Served):
+    def prepare(self, tool: Tool) -> CompiledTool:
+        if not self._logs_arguments and isinstance(tool, Tool) and not isinstance(tool, CompiledTool):
             tool = dataclasses.replace(tool, log_arguments=False)  # so that it holds behind a gateway too
         return prepare(tool, repair=self._repair, max_depth=self.limits.nesting)
 
@@ -135,17 +135,19 @@ class Service:
         """The changes to the caller's tool list from now on."""
         feed = Feed()
 
-        def announce(before: Family[Served] | None, after: Family[Served] | None) -> None:
-            if after is not None and after.shows(caller):
+        def announce(
+            before: ToolVersions[CompiledTool] | None, after: ToolVersions[CompiledTool] | None
+        ) -> None:
+            if after is not None and after.is_visible_to(caller):
                 feed.put(Change(after.stable))
-            elif before is not None and before.shows(caller):
+            elif before is not None and before.is_visible_to(caller):
                 feed.put(Change(before.stable, removed=True))
 
         with self.catalog.listen(announce):
             yield feed
 
-    def visible(self, caller: Caller, ids: Sequence[str] | None = None) -> list[Family[Served]]:
-        return [family for family in self.catalog.families(ids) if family.shows(caller)]
+    def visible(self, caller: Caller, ids: Sequence[str] | None = None) -> list[ToolVersions[CompiledTool]]:
+        return [versions for versions in self.catalog.entries(ids) if versions.is_visible_to(caller)]
 
     def missing(self, caller: Caller) -> list[str]:
         """The sources whose tools the caller would see if they were up."""
@@ -158,25 +160,51 @@ class Service:
             if one.is_missing and one.authority in reached and caller.fits(f"{one.name}.")
         ]
 
-    # The Toolset of an in-process `Access`, whose caller is the process itself.
+    # What the server and the commands use. Everything else about a call is the pipeline's.
 
-    async def listing(self, ids: Sequence[str] | None, session_id: str) -> Listing:
-        store = self.keeper.store()  # first, since its rollouts bear on the list
-        tools = [family.listed(family.current(session_id)) for family in self.visible(self._owner, ids)]
-        return Listing(tools, self.features, store.id, self.missing(self._owner))
+    @property
+    def store(self) -> Store:
+        return self.keeper.store()
 
-    async def changes(self) -> AsyncGenerator[Sequence[str] | None]:
-        with self.feed(self._owner) as feed:
-            yield None
-            async for changes in feed:
-                yield [change.tool.id for change in changes]
+    @property
+    def calls_in_flight(self) -> Collection[object]:
+        return self.pipeline.invocations
 
-    async def invoke(self, request: Request, timeout: float) -> list[Result]:
-        self.keeper.store()
-        return await self.pipeline.invoke(request.private_copy(self.limits), self._owner)
+    def invoke(self, request: Request, caller: Caller) -> Coroutine[Any, Any, list[Result]]:
+        return self.pipeline.invoke(request, caller)
+
+    def fresh(self) -> "LocalToolset":
+        return LocalToolset(self)
 
     async def release(self) -> None:
         await self.pipeline.drain(self.limits.write_grace)
         if (store := self.keeper.opened) is not None:
             with suppress(RuntimeError):  # at exit no thread can start, and the keeper flushes
                 await asyncio.to_thread(store.calls.flush)
+
+
+class LocalToolset:
+    def __init__(self, service: Service) -> None:
+        self.name = service.name
+        self._service = service
+        self._owner = service._owner
+
+    async def listing(self, ids: Sequence[str] | None, session_id: str) -> Listing:
+        service = self._service
+        store = service.store  # first, since its rollouts bear on the list
+        tools = [
+            versions.listed(versions.current(session_id)) for versions in service.visible(self._owner, ids)
+        ]
+        return Listing(tools, service.features, store.id, service.missing(self._owner))
+
+    async def changes(self) -> AsyncGenerator[Sequence[str] | None]:
+        with self._service.feed(self._owner) as feed:
+            yield None
+            async for changes in feed:
+                yield [change.tool.id for change in changes]
+
+    async def invoke(self, request: Request, timeout: float) -> list[Result]:
+        return await self._service.invoke(request.private_copy(self._service.limits), self._owner)
+
+    async def release(self) -> None:
+        await self._service.release()

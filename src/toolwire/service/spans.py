@@ -9,13 +9,13 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from toolwire.core.result import Result
 from toolwire.core.tracing import TraceParent
 from toolwire.core.values import shorten
+from toolwire.service.compiled_tool import CompiledTool
 from toolwire.service.invocation import Invocation
-from toolwire.service.served import Served
 
 _tracer = trace.get_tracer("toolwire")
 
 
-def begin_span(invocation: Invocation, tool: Served | None) -> trace.Span:
+def begin_span(invocation: Invocation, tool: CompiledTool | None) -> trace.Span:
     """It stays the current span, so call this in a context that is the call's own."""
     # A span's name is grouped by, as a label is, so no caller may choose it.
     name = tool.name if tool else "(unknown)"

@@ -9,7 +9,7 @@ from typing import Any
 _IDLE_SECONDS = 10.0
 
 
-class Lane:
+class ToolThreadPool:
     """The threads of one tool, so that a slow tool can only hold up itself.
 
     Unlike `ThreadPoolExecutor`, idle threads end and a hung one does not keep the process from exiting.

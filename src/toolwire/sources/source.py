@@ -13,11 +13,11 @@ from toolwire.sources.redaction import Redactor
 _LATE_ANSWER_SECONDS = 15 * 60.0
 
 
-class Down(Exception):
+class SourceUnavailable(Exception):
     """A source cannot be reached or read. The message is for its operator, and holds no secret."""
 
 
-class Offer(NamedTuple):
+class SourceTools(NamedTuple):
     tools: Sequence[Tool]
     """Each under the id that it has at its source."""
     skipped: Mapping[str, str] = {}
@@ -33,10 +33,11 @@ class Offer(NamedTuple):
 class Source(Protocol):
     """Making one does no I/O. It and its tools' handlers stay on the event loop that runs it."""
 
-    async def run(self, offer: Callable[[Offer], None]) -> NoReturn:
+    async def run(self, offer: Callable[[SourceTools], None]) -> NoReturn:
         """Connect, and offer all the tools: at once, and again whenever they change.
 
-        Raises `Down` when the connection fails or is lost, and is then run again after a pause. Handlers that
+        Raises `SourceUnavailable` when the connection fails or is lost, and is then run again after a pause. Handlers
+        that
         were offered by one run work in the next. Once cancelled, it leaves no connection or process behind.
         """
 

@@ -17,7 +17,7 @@ from toolwire.core.toolset import IDEMPOTENCY, VALIDATION, Listing
 from toolwire.core.values import JsonObject
 from toolwire.schema.output import unwrap_array
 from toolwire.sources.redaction import Redactor
-from toolwire.sources.source import Down, Offer, answer_seconds
+from toolwire.sources.source import SourceTools, SourceUnavailable, answer_seconds
 from toolwire.wire.gbz_access import SUCCESS_FIELDS
 
 _DESCRIBED = [field.name for field in dataclasses.fields(ToolInfo)]
@@ -34,7 +34,7 @@ class UpstreamSource:
         self._listing = Listing(())
         self._tools: dict[str, ToolInfo] = {}
 
-    async def run(self, offer: Callable[[Offer], None]) -> NoReturn:
+    async def run(self, offer: Callable[[SourceTools], None]) -> NoReturn:
         try:
             async with contextlib.aclosing(self._remote.changes()) as changes:
                 async for ids in changes:
@@ -45,19 +45,19 @@ class UpstreamSource:
                     self._tools = kept | {tool.id: tool for tool in self._listing.tools}
                     offer(self._offer())
         except Failure as fault:
-            raise Down(self._redactor.error(str(fault))) from None
+            raise SourceUnavailable(self._redactor.error(str(fault))) from None
         finally:
             await self._remote.release()
-        raise Down("Its update stream ended.")
+        raise SourceUnavailable("Its update stream ended.")
 
-    def _offer(self) -> Offer:
+    def _offer(self) -> SourceTools:
         tools, skipped = [], {}
         for info in self._tools.values():
             try:
                 tools.append(self._tool(info))
             except ConfigError as error:
                 skipped[info.id] = str(error)
-        return Offer(tools, skipped, self._redactor, is_toolwire=VALIDATION in self._listing.features)
+        return SourceTools(tools, skipped, self._redactor, is_toolwire=VALIDATION in self._listing.features)
 
     def _tool(self, info: ToolInfo) -> Tool:
         async def forward(arguments: JsonObject, ctx: Context) -> Result:

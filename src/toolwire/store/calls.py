@@ -12,9 +12,9 @@ import msgspec
 
 from toolwire.core.result import Code
 from toolwire.core.values import MAX_IDENTIFIER, Json, JsonObject, decode, storable
+from toolwire.store.counters import CallCounters, Counted
 from toolwire.store.database import Connection, Database, Row, Unavailable, change_rows
 from toolwire.store.statistics import write_counts
-from toolwire.store.tally import Counted, Tally
 from toolwire.store.writer import Writer
 
 logger = logging.getLogger("toolwire")
@@ -105,7 +105,7 @@ class CallLog:
         self._writer = writer
         self._arrived: deque[Entry] = deque()
         self._waiting: deque[Row] = deque()
-        self._tally = Tally()
+        self._tally = CallCounters()
         self._uncommitted: tuple[dict[Any, Any], dict[Any, Any]] | None = None
         self._reported = 0
         self._due = 0.0
@@ -119,7 +119,7 @@ class CallLog:
         self._writer.ensure_running()
 
     @contextmanager
-    def tally(self) -> Iterator[Tally]:
+    def tally(self) -> Iterator[CallCounters]:
         """Every call of this process so far, whatever became of its record."""
         self._take_in()
         with self._counting:

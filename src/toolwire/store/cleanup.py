@@ -4,10 +4,10 @@ import contextlib
 import time
 
 from toolwire.core.limits import Limits
+from toolwire.store.counters import DAY, HOUR, MINUTE
 from toolwire.store.database import Connection, Database, Unavailable
 from toolwire.store.leases import IS_IN_USE, Leases
 from toolwire.store.statistics import MINUTES_KEPT
-from toolwire.store.tally import DAY, HOUR, MINUTE
 
 _EVERY_SECONDS = 10.0
 _ROWS_A_TURN = 2000

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from toolwire.core.errors import ConfigError, suggest
-from toolwire.core.family import Overrides, Split, split
 from toolwire.core.tool import Tool, version_order
 from toolwire.core.values import JsonObject
+from toolwire.core.versions import Overrides, Split, split
 from toolwire.store.database import Connection, Database, change_rows
 from toolwire.store.statistics import Statistics, Summary
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 
-from toolwire.core.family import Overrides
+from toolwire.core.versions import Overrides
 from toolwire.store.database import Database, Unavailable
 from toolwire.store.keys import Key, Keys
 from toolwire.store.rollouts import Rollouts

@@ -7,8 +7,8 @@ import msgspec
 
 from toolwire.core.result import Code
 from toolwire.core.values import storable
+from toolwire.store.counters import BUCKETS_MS, DAY, HOUR, MINUTE, Cell
 from toolwire.store.database import Connection, Database, change_rows
-from toolwire.store.tally import BUCKETS_MS, DAY, HOUR, MINUTE, Cell
 
 MINUTES_KEPT = 3 * HOUR
 

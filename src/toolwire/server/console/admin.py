@@ -11,23 +11,25 @@ import msgspec
 from toolwire.core.caller import Caller
 from toolwire.core.errors import ConfigError, failure
 from toolwire.core.values import Json, encode, shorten
+from toolwire.server.authenticator import Authenticator
 from toolwire.server.console import releases, unknowns
 from toolwire.server.console.threads import off_loop
-from toolwire.server.gate import Gate
 from toolwire.server.http import HttpFailure, Receive, Scope, Send, read_json_body, respond, route_path
 from toolwire.service.service import Service
+from toolwire.store.counters import HOUR
 from toolwire.store.database import Unavailable
-from toolwire.store.tally import HOUR
 
 Body = TypeVar("Body")
 
 _SOURCE_FIELDS = ("name", "kind", "state", "since", "cause", "tools", "skipped", "restarts")
 
 
-async def serve(service: Service, gate: Gate, scope: Scope, receive: Receive, send: Send) -> None:
+async def serve(
+    service: Service, authenticator: Authenticator, scope: Scope, receive: Receive, send: Send
+) -> None:
     """Raises `Failure`."""
     headers, method, path = dict(scope["headers"]), scope["method"], route_path(scope).removesuffix("/")
-    operator = await gate.admit_operator(scope, headers)
+    operator = await authenticator.authenticate_operator(scope, headers)
     if path not in _READS:
         raise HttpFailure(404, f"There is no route {shorten(path, 100)!r}. The routes: {', '.join(_READS)}.")
     try:
@@ -47,13 +49,13 @@ async def serve(service: Service, gate: Gate, scope: Scope, receive: Receive, se
 
 
 def _rollouts(service: Service) -> Json:
-    store = service.keeper.store()
+    store = service.store
     store.settings.load()
     return [row for release in store.rollouts.all() for row in release.rows(store.statistics, HOUR)]
 
 
 def _change_rollout(service: Service, body: bytes, operator: Caller) -> Json:
-    store = service.keeper.store()
+    store = service.store
     return releases.carry_out(store, _read(body, releases.Order), operator).rows(store.statistics, HOUR)
 
 
@@ -75,7 +77,7 @@ def _read(body: bytes, shape: type[Body]) -> Body:
 
 _READS: dict[str, Callable[[Service], Json]] = {
     "/admin/rollouts": _rollouts,
-    "/admin/unknowns": lambda service: service.keeper.store().unknowns.all(),
+    "/admin/unknowns": lambda service: service.store.unknowns.all(),
     "/admin/sources": _sources,
 }
 _CHANGES: dict[str, Callable[[Service, bytes, Caller], Json]] = {

@@ -16,9 +16,9 @@ _CODES = {str(code.value): code for code in Code}
 def show(visit: Visit) -> Page:
     query = {name: value.strip() or None for name, value in visit.query.items()}
     tool, outcome = query.get("tool"), query.get("outcome") or ""
-    family = visit.service.catalog.find(tool or "")
+    versions = visit.service.catalog.find(tool or "")
     filters = {
-        "tool": family.id if family else tool,
+        "tool": versions.id if versions else tool,
         "caller": query.get("caller"),
         "session_id": query.get("session"),
         "trace_id": query.get("trace"),

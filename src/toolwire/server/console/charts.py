@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from toolwire.server.console.formats import compact, duration
 from toolwire.server.console.visit import Visit
+from toolwire.store.counters import DAY, HOUR, MINUTE
 from toolwire.store.statistics import Statistics, Summary
-from toolwire.store.tally import DAY, HOUR, MINUTE
 
 
 class Period(NamedTuple):

@@ -13,7 +13,7 @@ from toolwire.schema.params import summarise_parameters
 from toolwire.schema.repair.text import read_strictly
 from toolwire.schema.secrets import MASK
 from toolwire.schema.shape import ALL_TYPES, Graph, Variant, type_of
-from toolwire.service.served import Served
+from toolwire.service.compiled_tool import CompiledTool
 
 _EXAMPLES = {
     "date": "2025-11-20",
@@ -128,7 +128,7 @@ def _fits_float(digits: str) -> bool:
         return False
 
 
-def fields_of(tool: Served) -> list[Field]:
+def fields_of(tool: CompiledTool) -> list[Field]:
     secrets, objects = tool.checker.secrets, Graph(tool.input_schema).root.variants
     return [
         Field(

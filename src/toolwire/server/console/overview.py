@@ -13,18 +13,18 @@ def show(visit: Visit) -> Page:
     # A month of counts for each busy tool would take longer to read than all the rest of the page.
     recent = min(activity.period, PERIODS["24h"], key=lambda period: period.seconds)
     summaries = store.statistics.by_tool(recent.lookback, store.calls.busiest_tools(_ROWS))
-    families = catalog.families()
+    entries = catalog.entries()
     values = {
         "periods": PERIODS,
         "activity": activity,
         "recent": recent,
         "busiest": sorted(summaries.items(), key=lambda pair: -pair[1].calls),
         "failures": store.calls.find(limit=_ROWS, failed=True),
-        "canaries": [release_of(visit.store, family) for family in families if family.canaries][:_ROWS],
+        "canaries": [release_of(visit.store, versions) for versions in entries if versions.canaries][:_ROWS],
         "unknowns": len(store.unknowns.all()),
         "sources_down": sum(source.state == "down" for source in visit.service.sources),
         "dropped": store.calls.total_dropped(),
-        "tool_count": len(families),
+        "tool_count": len(entries),
     }
     return Page("overview", values)
 

@@ -7,9 +7,9 @@ import msgspec
 
 from toolwire.core.caller import Caller
 from toolwire.core.errors import ConfigError
-from toolwire.core.family import Family
+from toolwire.core.versions import ToolVersions
 from toolwire.server.console.visit import Redirect, Visit
-from toolwire.service.served import Served
+from toolwire.service.compiled_tool import CompiledTool
 from toolwire.store.rollouts import Release
 from toolwire.store.store import Store
 
@@ -23,10 +23,10 @@ class Order(msgspec.Struct, forbid_unknown_fields=True):
     percent: float | None = None
 
 
-def release_of(store: Store, family: Family[Served]) -> Release:
+def release_of(store: Store, versions: ToolVersions[CompiledTool]) -> Release:
     """As this process serves it."""
-    declared = {version: tool.canary for version, tool in family.versions.items()}
-    return Release(family.id, family.stable.name, declared, store.settings.overrides.get(family.id, {}))
+    declared = {version: tool.canary for version, tool in versions.by_version.items()}
+    return Release(versions.id, versions.stable.name, declared, store.settings.overrides.get(versions.id, {}))
 
 
 def carry_out(store: Store, order: Order, operator: Caller) -> Release:

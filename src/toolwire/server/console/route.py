@@ -4,7 +4,7 @@ import asyncio
 import importlib
 from typing import TYPE_CHECKING
 
-from toolwire.server.gate import Gate
+from toolwire.server.authenticator import Authenticator
 from toolwire.server.http import Receive, Scope, Send
 from toolwire.service.service import Service
 
@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 
 class ConsoleRoute:
-    def __init__(self, service: Service, gate: Gate) -> None:
+    def __init__(self, service: Service, authenticator: Authenticator) -> None:
         self._service = service
-        self._gate = gate
+        self._authenticator = authenticator
         self._site: Site | None = None
 
     @staticmethod
@@ -25,5 +25,5 @@ class ConsoleRoute:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._site is None:
             module = await asyncio.to_thread(importlib.import_module, "toolwire.server.console.site")
-            self._site = self._site or module.Site(self._service, self._gate)
+            self._site = self._site or module.Site(self._service, self._authenticator)
         await self._site(scope, receive, send)

@@ -6,8 +6,8 @@ from starlette.responses import RedirectResponse, Response
 
 from toolwire.core.caller import Caller
 from toolwire.core.errors import Failure
+from toolwire.server.authenticator import Authenticator
 from toolwire.server.console.visit import LANGUAGE_COOKIE, Page, Refusal, Visit
-from toolwire.server.gate import Gate
 
 _YEAR = 365 * 86400
 
@@ -37,8 +37,8 @@ def sign_in_page(visit: Visit, fault: str = "", status: int = 401) -> Page:
 
 
 class Sessions:
-    def __init__(self, gate: Gate, pages: frozenset[str]) -> None:
-        self._gate = gate
+    def __init__(self, authenticator: Authenticator, pages: frozenset[str]) -> None:
+        self._authenticator = authenticator
         self._pages = pages
 
     async def operator(self, visit: Visit) -> Caller | None:
@@ -75,7 +75,7 @@ class Sessions:
         headers.pop(b"origin", None)  # `check_origin` is the stricter: it knows no allowed origins
         if secret:
             headers[b"authorization"] = b"Bearer " + secret.encode(errors="replace")
-        return await self._gate.admit_operator(visit.request.scope, headers)
+        return await self._authenticator.authenticate_operator(visit.request.scope, headers)
 
 
 def _cookie(visit: Visit) -> str:

@@ -7,12 +7,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from toolwire.core.errors import ConfigError
+from toolwire.server.authenticator import Authenticator
 from toolwire.server.console import admin, calls, overview, releases, sessions, tools, trace, trial, unknowns
 from toolwire.server.console.language import LANGUAGES
 from toolwire.server.console.rendering import STATIC, render
 from toolwire.server.console.threads import off_loop
 from toolwire.server.console.visit import Page, Redirect, Refusal, Visit
-from toolwire.server.gate import Gate
 from toolwire.server.http import Disconnected, Receive, Scope, Send, route_path
 from toolwire.service.service import Service
 from toolwire.store.database import Unavailable
@@ -46,14 +46,14 @@ _SIGN_IN_BYTES = 16 * 1024
 
 
 class Site:
-    def __init__(self, service: Service, gate: Gate) -> None:
+    def __init__(self, service: Service, authenticator: Authenticator) -> None:
         self._service = service
-        self._gate = gate
-        self._sessions = sessions.Sessions(gate, frozenset(path for _, path in _ROUTES))
+        self._authenticator = authenticator
+        self._sessions = sessions.Sessions(authenticator, frozenset(path for _, path in _ROUTES))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if route_path(scope).startswith("/admin"):
-            return await admin.serve(self._service, self._gate, scope, receive, send)
+            return await admin.serve(self._service, self._authenticator, scope, receive, send)
         visit = Visit(Request(scope, receive), self._service)
         try:
             answer = await self._answer(visit)

@@ -3,71 +3,73 @@
 import math
 from typing import Any
 
-from toolwire.core.family import Family
+from toolwire.core.versions import ToolVersions
 from toolwire.schema.lint import lint
 from toolwire.schema.params import summarise_parameters
 from toolwire.server.console.charts import PERIODS, activity_of
 from toolwire.server.console.releases import release_of
 from toolwire.server.console.visit import Page, Refusal, Visit
-from toolwire.service.served import Served
+from toolwire.service.compiled_tool import CompiledTool
+from toolwire.store.counters import REFUSED
 from toolwire.store.statistics import Summary
-from toolwire.store.tally import REFUSED
 
 _A_PAGE = 30
 
 
 def search(visit: Visit) -> Page:
     words = visit.query.get("q", "").casefold().split()[:10]
-    families = visit.service.catalog.families()
+    entries = visit.service.catalog.entries()
     ranked = []
-    for family in families:
-        names = f"{family.id} {family.stable.name}".casefold()
+    for versions in entries:
+        names = f"{versions.id} {versions.stable.name}".casefold()
         rest = [word for word in words if word not in names]
-        description = family.stable.description.casefold() if rest else ""
+        description = versions.stable.description.casefold() if rest else ""
         if all(word in description for word in rest):
-            ranked.append((len(rest), family.stable.name, family.id, family))
+            ranked.append((len(rest), versions.stable.name, versions.id, versions))
     ranked.sort(key=lambda entry: entry[:3])
     pages = max(1, math.ceil(len(ranked) / _A_PAGE))
     page = min(visit.number("page") or 1, pages)
     shown = [entry[-1] for entry in ranked[(page - 1) * _A_PAGE : page * _A_PAGE]]
-    summaries = visit.store.statistics.by_tool(PERIODS["24h"].lookback, [family.id for family in shown])
-    rows = [(family, summaries.get(family.id) or Summary()) for family in shown]
+    summaries = visit.store.statistics.by_tool(PERIODS["24h"].lookback, [versions.id for versions in shown])
+    rows = [(versions, summaries.get(versions.id) or Summary()) for versions in shown]
     return Page(
-        "tools", {"rows": rows, "found": len(ranked), "total": len(families), "page": page, "pages": pages}
+        "tools", {"rows": rows, "found": len(ranked), "total": len(entries), "page": page, "pages": pages}
     )
 
 
-def find(visit: Visit) -> tuple[Family[Served], Served]:
+def find(visit: Visit) -> tuple[ToolVersions[CompiledTool], CompiledTool]:
     """The tool that the address names, in the version that it names or else the stable one."""
     word = visit.query.get("id", "")
-    family = visit.service.catalog.find(word)
-    tool = family.versions.get(visit.query.get("version", family.stable.version)) if family else None
-    if family is None or tool is None:
+    versions = visit.service.catalog.find(word)
+    tool = versions.by_version.get(visit.query.get("version", versions.stable.version)) if versions else None
+    if versions is None or tool is None:
         raise Refusal(404, "This service has no such tool", f"{word} {visit.query.get('version', '')}")
-    return family, tool
+    return versions, tool
 
 
 def activity(visit: Visit) -> Page:
-    family, tool = find(visit)
-    statistics, seen = visit.store.statistics, activity_of(visit, family.id)
-    by_version = statistics.by_version(seen.period.lookback, family.id) if len(family.versions) > 1 else {}
+    versions, tool = find(visit)
+    statistics, seen = visit.store.statistics, activity_of(visit, versions.id)
+    by_version = (
+        statistics.by_version(seen.period.lookback, versions.id) if len(versions.by_version) > 1 else {}
+    )
     values: dict[str, Any] = {
-        "family": family,
+        "versions": versions,
         "tool": tool,
         "periods": PERIODS,
         "activity": seen,
-        "release": release_of(visit.store, family),
-        "summaries": {version: by_version.get(version) or Summary() for version in family.versions},
-        "mistakes": statistics.mistakes(seen.period.seconds, family.id, limit=10),
+        "release": release_of(visit.store, versions),
+        "summaries": {version: by_version.get(version) or Summary() for version in versions.by_version},
+        "mistakes": statistics.mistakes(seen.period.seconds, versions.id, limit=10),
         "refused": REFUSED,
     }
     return Page("tool_activity", values)
 
 
 def definition(visit: Visit) -> Page:
-    family, tool = find(visit)
+    versions, tool = find(visit)
     values = {
-        "family": family,
+        "versions": versions,
         "tool": tool,
         "parameters": summarise_parameters(tool.input_schema),
         "findings": sorted(lint([tool]), key=lambda finding: finding.severity),

@@ -15,7 +15,7 @@ from toolwire.server.console.fields import arguments_from, fields_of, typed_text
 from toolwire.server.console.threads import off_loop
 from toolwire.server.console.tools import find
 from toolwire.server.console.visit import Page, Refusal, Visit
-from toolwire.service.served import Served
+from toolwire.service.compiled_tool import CompiledTool
 
 
 class Attempt(NamedTuple):
@@ -34,14 +34,14 @@ def show(visit: Visit) -> Page:
 
 
 async def submit(visit: Visit) -> Page:
-    family, tool = find(visit)
+    versions, tool = find(visit)
     form, service = visit.form, visit.service
     earlier = Attempt(
         form.get("key", ""), form.get("store", visit.store.id), form.get("sent", ""), form.get("secrets", "")
     )
     if not (_is_key(earlier.key) and _is_key(form.get("again", earlier.key))):
         raise Refusal(400, "This form did not come from the console")
-    if family.effect == "read":
+    if versions.effect == "read":
         attempt, key = Attempt(new_id(), visit.store.id), None
     elif any(control not in form for control in earlier.secrets.split()):
         # Without its secret this would be another call than the one that the operator means.
@@ -52,16 +52,16 @@ async def submit(visit: Visit) -> Page:
     try:
         is_raw = form.get("mode") == "json"
         arguments = (typed_text(form, "json") or "{}") if is_raw else arguments_from(fields_of(tool), form)
-        call = Call(family.id, arguments, tool.version, idempotency_key=key)
+        call = Call(versions.id, arguments, tool.version, idempotency_key=key)
         request = Request([call], _trace_id(attempt), store_id=attempt.store)
-        [result] = await service.pipeline.invoke(request.private_copy(service.limits), visit.caller)
+        [result] = await service.invoke(request.private_copy(service.limits), visit.caller)
     except Failure as refusal:
-        result = refusal.result(family.id)
+        result = refusal.result(versions.id)
     await off_loop(visit.store.calls.flush)  # so that the link to its trace finds it
     return await off_loop(_page, visit, attempt, result)
 
 
-def _next_attempt(visit: Visit, tool: Served, earlier: Attempt) -> Attempt:
+def _next_attempt(visit: Visit, tool: CompiledTool, earlier: Attempt) -> Attempt:
     form = visit.form
     if form.get("mode") == "json":
         is_secret = {"json": tool.checker.secrets is not None}
@@ -87,14 +87,14 @@ def _trace_id(attempt: Attempt) -> str:
 
 def _page(visit: Visit, attempt: Attempt | None = None, result: Result | None = None) -> Page:
     """An `attempt` without a `result` was not sent, for want of its secrets."""
-    family, tool = find(visit)
+    versions, tool = find(visit)
     attempts = {mode: Attempt(new_id(), visit.store.id) for mode in ("fields", "json")}
     if attempt is not None:
         attempts["json" if visit.form.get("mode") == "json" else "fields"] = attempt
     error = result.error if result else None
     is_changed = error is not None and error.reason == "key_reused"
     values = {
-        "family": family,
+        "versions": versions,
         "tool": tool,
         "fields": fields_of(tool),
         "attempts": attempts,

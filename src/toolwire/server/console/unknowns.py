@@ -24,7 +24,7 @@ class Verdict(msgspec.Struct, forbid_unknown_fields=True):
 
 def settle(service: Service, verdict: Verdict, operator: Caller) -> None:
     """Raises `ConfigError`."""
-    store, nesting = service.keeper.store(), service.limits.nesting
+    store, nesting = service.store, service.limits.nesting
     settling.settle(store, verdict.id, ran=verdict.ran, data=verdict.data, nesting=nesting)
     logger.info("%r settled %r as %s.", operator.name, verdict.id, "run" if verdict.ran else "not run")
 

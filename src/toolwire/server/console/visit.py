@@ -37,7 +37,7 @@ class Visit:
     def __init__(self, request: Request, service: Service) -> None:
         self.request = request
         self.service = service
-        self.store = service.keeper.store()
+        self.store = service.store
         self.path = route_path(request.scope).removeprefix("/console").removesuffix("/")
         self.query = {name: value for name, value in request.query_params.items() if value}
         self.form: dict[str, str] = {}

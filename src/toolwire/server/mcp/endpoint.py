@@ -7,7 +7,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from toolwire.core.call import new_id
 from toolwire.core.values import JsonObject, encode
-from toolwire.server.departures import while_connected
+from toolwire.server.disconnect import while_connected
 from toolwire.server.http import HttpFailure, Receive, Send, read_json_body, respond
 from toolwire.server.mcp.events import Events
 from toolwire.server.mcp.methods import Methods
@@ -15,7 +15,7 @@ from toolwire.server.mcp.peer import Peer
 from toolwire.server.mcp.sessions import Sessions, open_session, opened_with
 from toolwire.server.mcp.turn import LIST_CHANGED, Turn, request_name
 from toolwire.service.service import Service
-from toolwire.wire import mcp_out
+from toolwire.wire import mcp_server
 from toolwire.wire.message import check_nesting
 
 _SESSION = b"mcp-session-id"
@@ -49,7 +49,7 @@ class Endpoint:
 
     async def _post(self, peer: Peer, receive: Receive, send: Send, events: Events) -> None:
         body = await read_json_body(peer.headers, receive, self._limits.body_bytes)
-        message = mcp_out.read(body, self._limits.nesting)
+        message = mcp_server.read(body, self._limits.nesting)
         params = message.params or {}
         check_nesting(list(params.values()), body, self._limits.nesting)
         version = _handshake_version(peer)

@@ -24,7 +24,7 @@ from toolwire.server.mcp.progress import Progress
 from toolwire.server.mcp.tools import Tools
 from toolwire.server.mcp.turn import Turn
 from toolwire.service.service import Service
-from toolwire.wire import mcp_out
+from toolwire.wire import mcp_server
 
 logger = logging.getLogger("toolwire")
 
@@ -51,11 +51,11 @@ class Methods:
         try:
             result = await runner.on_request(turn, turn.method, turn.params)
         except Failure as refusal:
-            return error_answer(turn.request_id, mcp_out.refusal_error(refusal))
+            return error_answer(turn.request_id, mcp_server.refusal_error(refusal))
         except Exception as error:
             return error_answer(turn.request_id, modern_error_data(error).model_dump(exclude_none=True))
         if turn.method == "tools/list":  # added encoded, or the SDK would rebuild every tool for every list
-            session_id = mcp_out.read_session_id(turn.params, turn.peer.session_id)
+            session_id = mcp_server.read_session_id(turn.params, turn.peer.session_id)
             result["tools"] = Raw(self.tools.array(turn.peer.caller, session_id))
         return {"jsonrpc": "2.0", "id": turn.request_id, "result": result}
 
@@ -77,17 +77,17 @@ class Methods:
             result = refusal.result()
         if result.replayed:
             result = self.tools.as_listed(result)
-        written = mcp_out.write_result(result)
+        written = mcp_server.write_result(result)
         if result.content:
             written["content"] = [_sendable(one, result, ctx.protocol_version) for one in written["content"]]
         return _complete(written, ctx.protocol_version)
 
     async def _invoke(self, tool: str, turn: Turn) -> Result:
-        request = mcp_out.read_call(tool, turn.arguments, turn.params, turn.peer.session_id)
+        request = mcp_server.read_call(tool, turn.arguments, turn.params, turn.peer.session_id)
         if request.trace_parent is None and b"traceparent" in turn.peer.headers:
             request.trace_parent = read_trace_headers(turn.peer.scope)
         request.delivery = turn.delivery
-        invoke = self._service.pipeline.invoke
+        invoke = self._service.invoke
         if turn.progress_token is None:
             [result] = await invoke(request, turn.peer.caller)
         else:
@@ -131,5 +131,5 @@ def _sendable(block: JsonObject, result: Result, version: str) -> JsonObject:
     except ValidationError:
         kind = shorten(repr(block["type"]), 50)
         logger.warning("Tool %r returned a block of type %s that is not valid MCP.", result.tool_id, kind)
-        return mcp_out.text_block(f"[A block of type {kind} is left out: it is not valid MCP content.]")
-    return mcp_out.block_for(version, block)
+        return mcp_server.text_block(f"[A block of type {kind} is left out: it is not valid MCP content.]")
+    return mcp_server.block_for(version, block)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from toolwire.core.caller import Caller
 from toolwire.core.feed import Feed
-from toolwire.server.gate import Gate
+from toolwire.server.authenticator import Authenticator
 from toolwire.server.http import Headers, Scope
 from toolwire.server.stopping import Stopping
 from toolwire.service.service import Service
@@ -16,7 +16,7 @@ from toolwire.service.service import Service
 @dataclass(slots=True)
 class Peer:
     service: Service
-    gate: Gate
+    authenticator: Authenticator
     stopping: Stopping
     scope: Scope
     headers: Headers
@@ -28,7 +28,9 @@ class Peer:
     def changes(self) -> Iterator[Feed]:
         """Changes to the caller's tools, until the process stops or the caller is no longer admitted."""
         with self.service.feed(self.caller) as feed, self.stopping.closes(feed.close):
-            admission = asyncio.create_task(self.gate.until_changed(self.scope, self.headers, self.caller))
+            admission = asyncio.create_task(
+                self.authenticator.until_changed(self.scope, self.headers, self.caller)
+            )
             admission.add_done_callback(lambda _: feed.close())
             try:
                 yield feed

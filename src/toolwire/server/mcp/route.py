@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from toolwire.core.errors import ConfigError
 from toolwire.core.extras import require
-from toolwire.server.gate import Gate
+from toolwire.server.authenticator import Authenticator
 from toolwire.server.http import Headers, HttpFailure, Receive, Scope, Send
 from toolwire.server.mcp.peer import Peer
 from toolwire.server.stopping import Stopping
@@ -17,17 +17,17 @@ if TYPE_CHECKING:
 
 
 class McpRoute:
-    def __init__(self, service: Service, gate: Gate, stopping: Stopping) -> None:
+    def __init__(self, service: Service, authenticator: Authenticator, stopping: Stopping) -> None:
         self._service = service
-        self._gate = gate
+        self._authenticator = authenticator
         self._stopping = stopping
         self._endpoint: Endpoint | None = None
 
     async def __call__(self, exchange: tuple[Scope, Headers, Receive, Send]) -> None:
         scope, headers, receive, send = exchange
-        caller = await self._gate.admit(scope, headers)
+        caller = await self._authenticator.authenticate(scope, headers)
         endpoint = self._endpoint or await self._load()
-        peer = Peer(self._service, self._gate, self._stopping, scope, headers, caller)
+        peer = Peer(self._service, self._authenticator, self._stopping, scope, headers, caller)
         await endpoint.handle(peer, receive, send)
 
     async def _load(self) -> "Endpoint":

@@ -11,7 +11,7 @@ from mcp_types import DEFAULT_NEGOTIATED_VERSION
 
 from toolwire.core.call import new_id
 from toolwire.core.errors import ConfigError, Failure, failure
-from toolwire.server.gate import Gate
+from toolwire.server.authenticator import Authenticator
 from toolwire.server.http import Disconnected
 from toolwire.server.mcp.methods import Methods, error_answer
 from toolwire.server.mcp.peer import Peer
@@ -20,7 +20,7 @@ from toolwire.server.mcp.turn import LIST_CHANGED, Turn
 from toolwire.server.stdio import Streams
 from toolwire.server.stopping import Stopping
 from toolwire.service.service import Service
-from toolwire.wire import mcp_out
+from toolwire.wire import mcp_server
 from toolwire.wire.message import check_nesting
 
 logger = logging.getLogger("toolwire")
@@ -32,7 +32,7 @@ async def serve_stdio(service: Service, streams: Streams, *, key: str | None, no
     """Serve one client, as if it sent `key` from this machine. Returns once input and all calls have ended."""
     client = _Client(service, key, no_auth)
     try:
-        await client.admit()
+        await client.authenticate()
     except Failure as refusal:
         cause = refusal.detail.error_msg.replace(": send it as Authorization: Bearer KEY", "")
         raise ConfigError(f"Set TOOLWIRE_KEY to a key of this service. {cause}") from None
@@ -60,14 +60,14 @@ class _Client:
     def __init__(self, service: Service, key: str | None, no_auth: bool) -> None:
         self.stopping = Stopping()
         self._service = service
-        self._gate = Gate(service, no_auth=no_auth, allowed_origins=(), authenticate=None)
+        self._authenticator = Authenticator(service, no_auth=no_auth, allowed_origins=(), authenticate=None)
         self._headers = {b"host": b"localhost"}
         if key:
             self._headers[b"authorization"] = b"Bearer " + key.encode(errors="replace")
 
-    async def admit(self) -> Peer:
-        caller = await self._gate.admit(_LOOPBACK, self._headers)
-        return Peer(self._service, self._gate, self.stopping, _LOOPBACK, self._headers, caller)
+    async def authenticate(self) -> Peer:
+        caller = await self._authenticator.authenticate(_LOOPBACK, self._headers)
+        return Peer(self._service, self._authenticator, self.stopping, _LOOPBACK, self._headers, caller)
 
 
 class _Conversation:
@@ -93,7 +93,7 @@ class _Conversation:
         try:
             if len(line.rstrip(b"\r\n")) > (limit := self._limits.body_bytes):
                 raise failure("too_large", f"The message is larger than the limit of {limit} bytes.")
-            message = mcp_out.read(line, self._limits.nesting)
+            message = mcp_server.read(line, self._limits.nesting)
             params = message.params or {}
             if message.method is None or message.id is msgspec.UNSET:
                 if message.method == "notifications/cancelled":
@@ -101,11 +101,13 @@ class _Conversation:
                 return
             request_id = message.id
             check_nesting(list(params.values()), line, self._limits.nesting)
-            turn = Turn(await self._client.admit(), request_id, message.method, params, self._pipes.write)
+            turn = Turn(
+                await self._client.authenticate(), request_id, message.method, params, self._pipes.write
+            )
         except Failure as refusal:
             if request_id is None:  # the client cannot tell which request this is about
                 logger.warning("A message on standard input is refused. %s", refusal)
-            await self._pipes.write(error_answer(request_id, mcp_out.refusal_error(refusal)))
+            await self._pipes.write(error_answer(request_id, mcp_server.refusal_error(refusal)))
             return
         if turn.method == "initialize":
             await self._initialize(turn)

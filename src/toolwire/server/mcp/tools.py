@@ -6,7 +6,7 @@ from toolwire.core.errors import Failure, failure
 from toolwire.core.result import Result
 from toolwire.server.lists import Lists
 from toolwire.service.service import Service
-from toolwire.wire.mcp_out import write_tool
+from toolwire.wire.mcp_server import write_tool
 from toolwire.wire.names import legal_name
 
 
@@ -20,8 +20,8 @@ class Tools(Lists):
 
     def as_listed(self, replay: Result) -> Result:
         """A replay may not fit today's output schema, as when an operator settled it, and clients raise on that."""
-        family = self._service.catalog.find(replay.tool_id)
-        tool = family and family.versions.get(replay.version, family.stable)
+        versions = self._service.catalog.find(replay.tool_id)
+        tool = versions and versions.by_version.get(replay.version, versions.stable)
         try:
             if tool and tool.strict_output and replay.success:
                 tool.checker.check_output(replay.data)

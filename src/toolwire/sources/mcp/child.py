@@ -1,4 +1,4 @@
-"""A server's process, started through the warden so that nothing of it outlives the gateway."""
+"""A server's process, started through the supervisor so that nothing of it outlives the gateway."""
 
 import asyncio
 import json
@@ -11,9 +11,9 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_WARDEN = (sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py")))
+_SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
 _STOP_SECONDS = 5.0
-"""Longer than all the warden's waits together."""
+"""Longer than all the supervisor's waits together."""
 
 
 class Child(NamedTuple):
@@ -30,8 +30,8 @@ async def spawn(command: Sequence[str], env: Mapping[str, str], cwd: Path) -> As
     with theirs:
         reports, lifeline = await asyncio.open_connection(sock=ours)
         try:
-            warden = await asyncio.create_subprocess_exec(
-                *_WARDEN,
+            supervisor = await asyncio.create_subprocess_exec(
+                *_SUPERVISOR,
                 str(theirs.fileno()),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
@@ -42,22 +42,22 @@ async def spawn(command: Sequence[str], env: Mapping[str, str], cwd: Path) -> As
         except BaseException:
             lifeline.close()
             raise
-    assert warden.stdin and warden.stdout and warden.stderr
-    ending = asyncio.create_task(_ending(reports, warden.pid))
+    assert supervisor.stdin and supervisor.stdout and supervisor.stderr
+    ending = asyncio.create_task(_ending(reports, supervisor.pid))
     try:
         lifeline.write(json.dumps({"command": [*command], "env": {**env}, "cwd": str(cwd)}).encode() + b"\n")
-        yield Child(warden.stdin, warden.stdout, warden.stderr, ending)
+        yield Child(supervisor.stdin, supervisor.stdout, supervisor.stderr, ending)
     finally:
         try:
-            warden.stdin.close()
-            with suppress(OSError, RuntimeError):  # the warden has gone already
+            supervisor.stdin.close()
+            with suppress(OSError, RuntimeError):  # the supervisor has gone already
                 lifeline.write_eof()
             await asyncio.wait([ending], timeout=_STOP_SECONDS)
         finally:
             lifeline.close()
         ending.cancel()
         with suppress(TimeoutError):
-            await asyncio.wait_for(warden.wait(), 1)
+            await asyncio.wait_for(supervisor.wait(), 1)
 
 
 async def _ending(reports: asyncio.StreamReader, group: int) -> str:
@@ -66,6 +66,6 @@ async def _ending(reports: asyncio.StreamReader, group: int) -> str:
     except OSError:
         return ""
     finally:
-        # The warden does this itself, unless it was killed or stopped.
+        # The supervisor does this itself, unless it was killed or stopped.
         with suppress(OSError):
             os.killpg(group, signal.SIGKILL)

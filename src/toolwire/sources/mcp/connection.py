@@ -17,7 +17,7 @@ from toolwire.core.values import Json, JsonObject
 from toolwire.sources.mcp.exchange import Exchange
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import answer_seconds
-from toolwire.wire import mcp_in
+from toolwire.wire import mcp_client
 
 ANSWER_SECONDS = 20.0
 """How long a server with no call to work on may take over a page of its list."""
@@ -47,7 +47,7 @@ class Connection:
             name,
             arguments,
             progress_callback=report,
-            meta=mcp_in.write_meta(ctx.idempotency_key, trace_fields()),
+            meta=mcp_client.write_meta(ctx.idempotency_key, trace_fields()),
             allow_input_required=True,
             allow_claimed=True,
         )
@@ -67,7 +67,7 @@ class Connection:
         while cursor not in cursors and len(cursors) < _MAX_PAGES:
             cursors.add(cursor)
             try:
-                page, cursor = mcp_in.read_page(await self._page(cursor, exchange))
+                page, cursor = mcp_client.read_page(await self._page(cursor, exchange))
             except ValueError as error:
                 raise Unusable(f"cannot be used: {error}") from None
             entries += page

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from toolwire.core.digits import decode_exactly, may_lose_digits
 from toolwire.core.values import Json, JsonObject
-from toolwire.wire.mcp_in import name_of
+from toolwire.wire.mcp_client import name_of
 
 
 @dataclass

@@ -16,7 +16,7 @@ from toolwire.core.limits import Limits
 from toolwire.sources.mcp.exchange import Exchange, current
 from toolwire.sources.mcp.source import McpSource
 from toolwire.sources.redaction import Redactor
-from toolwire.sources.source import Down
+from toolwire.sources.source import SourceUnavailable
 
 # Below uvicorn's and Node's five seconds, so that a write is not sent into a socket that is closing.
 _POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4.0)
@@ -56,7 +56,7 @@ class HttpSource(McpSource):
         try:
             tls = trust(self._ca)
         except ConfigError as error:
-            raise Down(str(error)) from None
+            raise SourceUnavailable(str(error)) from None
         async with httpx2.AsyncClient(
             headers=httpx2.Headers({"Accept-Encoding": "identity", **self._headers}, encoding="utf-8"),
             verify=tls,

@@ -22,8 +22,8 @@ from toolwire.core.values import Json, JsonObject, canonical
 from toolwire.sources.mcp.connection import Connection, Unusable
 from toolwire.sources.mcp.exchange import Exchange, current, keep_result
 from toolwire.sources.redaction import Redactor
-from toolwire.sources.source import Down, Offer
-from toolwire.wire import mcp_in
+from toolwire.sources.source import SourceTools, SourceUnavailable
+from toolwire.wire import mcp_client
 
 logger = logging.getLogger("toolwire")
 
@@ -62,7 +62,7 @@ class McpSource(ABC):
         """The failure of a call, where the transport knows more of it than the error says."""
         return None
 
-    async def run(self, offer: Callable[[Offer], None]) -> NoReturn:
+    async def run(self, offer: Callable[[SourceTools], None]) -> NoReturn:
         exchange = Exchange()
         try:
             async with AsyncExitStack() as stack:
@@ -105,7 +105,7 @@ class McpSource(ABC):
             current.reset(token)
 
     async def _follow(
-        self, connection: Connection, exchange: Exchange, offer: Callable[[Offer], None]
+        self, connection: Connection, exchange: Exchange, offer: Callable[[SourceTools], None]
     ) -> NoReturn:
         """Listing is the one request that every server answers, so it is the heartbeat too."""
         offered, pause = None, POLL_SECONDS
@@ -143,34 +143,34 @@ class McpSource(ABC):
         self._connected.clear()
         self._stale.set()
 
-    def _down(self, error: Exception, exchange: Exchange) -> Down:
+    def _down(self, error: Exception, exchange: Exchange) -> SourceUnavailable:
         error = _first(error)
-        if isinstance(error, Down):
+        if isinstance(error, SourceUnavailable):
             return error
         said = self._redactor.line(str(error) or type(error).__name__).rstrip(".")
         cause = self._explain(error, exchange) or (said if isinstance(error, Unusable) else f"failed: {said}")
-        return Down(f"The MCP server {cause}.")
+        return SourceUnavailable(f"The MCP server {cause}.")
 
-    def _offer(self, entries: list[Json]) -> Offer:
+    def _offer(self, entries: list[Json]) -> SourceTools:
         tools: dict[str, Tool] = {}
         skipped = {}
         for number, entry in enumerate(entries, 1):
-            name = mcp_in.name_of(entry)
+            name = mcp_client.name_of(entry)
             if name is None:
                 skipped[f"#{number}"] = "It has no name."
             elif name in tools:
                 skipped[f"{name} (#{number})"] = "An earlier tool has the same name."
             else:
                 try:
-                    tools[name] = mcp_in.read_tool(entry, partial(self._call, entry))
+                    tools[name] = mcp_client.read_tool(entry, partial(self._call, entry))
                 except ConfigError as error:
                     skipped[name] = str(error)
-        return Offer(
-            list(tools.values()), skipped, self._redactor, any(map(mcp_in.is_from_toolwire, entries))
+        return SourceTools(
+            list(tools.values()), skipped, self._redactor, any(map(mcp_client.is_from_toolwire, entries))
         )
 
     async def _call(self, entry: JsonObject, arguments: JsonObject, ctx: Context) -> Reply:
-        mcp_in.check_callable(entry)
+        mcp_client.check_callable(entry)
         connection = self._connection or await self._next_connection(ctx)
         exchange = Exchange(body=bytearray())
         try:
@@ -179,7 +179,7 @@ class McpSource(ABC):
             raise self._failure(error, connection, exchange) from None
         except TimeoutError:
             raise failure("deadline", f"The MCP server {self._name} never answered the call.") from None
-        return mcp_in.read_result(result, entry, self._limits.nesting)
+        return mcp_client.read_result(result, entry, self._limits.nesting)
 
     async def _next_connection(self, ctx: Context) -> Connection:
         try:
@@ -198,12 +198,12 @@ class McpSource(ABC):
         refusal = self._refusal(error, exchange)
         if refusal and refusal.detail.reason == "unreachable" and connection is self._connection:
             self._disconnect()  # closing it would cut a resend off, and leave a write in doubt
-        if known := refusal or mcp_in.stated_failure(error.data, error.message):
+        if known := refusal or mcp_client.stated_failure(error.data, error.message):
             return known
         if is_lost:
             message = f"The connection to the MCP server {self._name} broke before the answer."
             return failure("connection_lost", message)
-        return mcp_in.read_error(error.code, error.message, error.data)
+        return mcp_client.read_error(error.code, error.message, error.data)
 
 
 def _first(error: Exception) -> Exception:

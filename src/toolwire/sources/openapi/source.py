@@ -23,7 +23,7 @@ from toolwire.sources.openapi.operations import MALFORMED, Operation, Reader, te
 from toolwire.sources.openapi.servers import Servers, same_origin
 from toolwire.sources.openapi.syntax import parse
 from toolwire.sources.redaction import Redactor
-from toolwire.sources.source import Down, Offer
+from toolwire.sources.source import SourceTools, SourceUnavailable
 
 logger = logging.getLogger("toolwire")
 
@@ -61,16 +61,16 @@ class OpenApiSource:
         self._redactor = redactor
         self._home: yarl.URL | None = None
 
-    async def run(self, offer: Callable[[Offer], None]) -> NoReturn:
+    async def run(self, offer: Callable[[SourceTools], None]) -> NoReturn:
         try:
             async with self._backend.connected():
                 raw, url = await self._read()
                 offer(await asyncio.to_thread(self._convert, raw, url))
                 await self._follow(raw, offer)
         except ConfigError as error:
-            raise Down(str(error)) from None
+            raise SourceUnavailable(str(error)) from None
 
-    async def _follow(self, raw: bytes, offer: Callable[[Offer], None]) -> NoReturn:
+    async def _follow(self, raw: bytes, offer: Callable[[SourceTools], None]) -> NoReturn:
         """Fetch the document again and again, so that rules are checked against the API as it is now."""
         while isinstance(self._location, Path):
             await asyncio.Event().wait()  # the gateway watches a file
@@ -82,7 +82,7 @@ class OpenApiSource:
                 if raw != earlier:
                     offer(await asyncio.to_thread(self._convert, raw, url))
                 last_fault = ""
-            except Down as fault:
+            except SourceUnavailable as fault:
                 if str(fault) != last_fault:
                     logger.warning("Source %s keeps its last tools. %s", self._name, fault)
                 last_fault = str(fault)
@@ -95,7 +95,7 @@ class OpenApiSource:
         except OSError as error:
             raise self._down(f"cannot be read: {error.strerror}") from None
         except Failure as error:
-            raise Down(str(error)) from None
+            raise SourceUnavailable(str(error)) from None
         if answer.status in (401, 403) and self._base_url is None:
             raise self._down(
                 f"cannot be fetched: the answer was HTTP {answer.status}. Credentials go only to the API's own "
@@ -105,7 +105,7 @@ class OpenApiSource:
             raise self._down(f"cannot be fetched: the answer was HTTP {answer.status}")
         return answer.body, url
 
-    def _convert(self, raw: bytes, url: yarl.URL | None) -> Offer:
+    def _convert(self, raw: bytes, url: yarl.URL | None) -> SourceTools:
         try:
             document = Document(parse(raw))
         except ValueError as error:
@@ -135,7 +135,7 @@ class OpenApiSource:
                 skipped[name] = str(reason)
             except MALFORMED as error:
                 skipped[name] = f"its description is malformed ({error})"
-        return Offer(tools, skipped, redactor, wrappers=wrappers)
+        return SourceTools(tools, skipped, redactor, wrappers=wrappers)
 
     def _own_server(self, servers: Servers, entries: Mapping[str, Entry]) -> yarl.URL:
         """The one that the credentials are for: the document's, or else the one that all operations share."""
@@ -172,9 +172,9 @@ class OpenApiSource:
             strict_output=False,
         )
 
-    def _down(self, fault: str) -> Down:
+    def _down(self, fault: str) -> SourceUnavailable:
         where = self._location if isinstance(self._location, Path) else shown(self._location)
-        return Down(f"The document {where} {fault}.")
+        return SourceUnavailable(f"The document {where} {fault}.")
 
 
 def _without_null_defaults(schema: Json) -> Json:

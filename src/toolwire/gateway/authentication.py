@@ -4,20 +4,20 @@ import ast
 from pathlib import Path
 
 from toolwire.core.errors import ConfigError
-from toolwire.server.gate import Authenticate, gates_of
+from toolwire.server.authenticator import Authenticate, authenticators_of
 from toolwire.service.service import Service
 
 
 def authenticate_of(service: Service, file: Path | None) -> Authenticate | None:
     """`file` is the target's own. Raises `ConfigError` if there is a function that cannot be kept."""
-    gates = gates_of(service)
-    functions = [gate.authenticate for gate in gates if gate.authenticate is not None]
+    authenticators = authenticators_of(service)
+    functions = [authenticator.custom for authenticator in authenticators if authenticator.custom is not None]
     if any(function != functions[0] for function in functions):
         raise ConfigError(
             f"Service {service.name!r} has apps with different authenticate functions, and only one could be "
             "kept. Run the app that you mean with uvicorn."
         )
-    if not gates and file is not None and (line := _deferred_app_line(file)):
+    if not authenticators and file is not None and (line := _deferred_app_line(file)):
         raise ConfigError(
             f"{file}, line {line} gives create_app an authenticate, but does not run on import, so that check "
             "would be lost. Make the app at the top level of the file, or run the file yourself."
@@ -36,10 +36,12 @@ def refuse_as_source(service: Service, file: Path | None) -> None:
 def apply_reloaded(served: Service, reloaded: Service, file: Path | None) -> None:
     """An edit may add or change the function. Only a restart removes it."""
     authenticate = authenticate_of(reloaded, file)
-    if authenticate is None and any(gate.authenticate is not None for gate in gates_of(served)):
+    if authenticate is None and any(
+        authenticator.custom is not None for authenticator in authenticators_of(served)
+    ):
         raise ConfigError("The app no longer has an authenticate. Restart to serve without it.")
-    for gate in gates_of(served):
-        gate.authenticate = authenticate
+    for authenticator in authenticators_of(served):
+        authenticator.custom = authenticate
 
 
 def _deferred_app_line(file: Path) -> int | None:

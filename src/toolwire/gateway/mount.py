@@ -4,14 +4,14 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from toolwire.config.connection import Connection
-from toolwire.config.imports import Importer
-from toolwire.config.rules import Withheld
 from toolwire.config.settings import Policy
 from toolwire.core.health import SourceHealth
 from toolwire.core.values import number_of
-from toolwire.service.served import Served
-from toolwire.sources.source import Offer, Source
+from toolwire.gateway.connection import Connection
+from toolwire.gateway.imports import Importer
+from toolwire.gateway.rules import Withheld
+from toolwire.service.compiled_tool import CompiledTool
+from toolwire.sources.source import Source, SourceTools
 
 logger = logging.getLogger("toolwire")
 
@@ -23,14 +23,14 @@ class Mount:
 
     def __init__(self, health: SourceHealth, importer: Importer, publish: Callable[[], None]) -> None:
         self.health = health
-        self.tools: list[Served] = []
+        self.tools: list[CompiledTool] = []
         self.tried = asyncio.Event()
         self._importer = importer
         self._publish = publish
         self._policy = Policy()
         self._current: Connection | None = None
         self._next: tuple[Connection, str] | None = None
-        self._imported: tuple[Offer, Policy] | None = None
+        self._imported: tuple[SourceTools, Policy] | None = None
         self._withheld = ""
         """Why none of its tools is served, though it is connected."""
         self._retiring: set[asyncio.Task[None]] = set()
@@ -80,7 +80,7 @@ class Mount:
             if self.health.state != "starting":
                 self.tried.set()
 
-    async def _import(self, connection: Connection, offer: Offer, policy: Policy) -> None:
+    async def _import(self, connection: Connection, offer: SourceTools, policy: Policy) -> None:
         # Policies are compared by identity, because two whose success codes are 0 and `false` are equal.
         if self._imported is not None and self._imported[0] is offer and self._imported[1] is policy:
             return

@@ -21,7 +21,7 @@ from tests.support import (
     write,
 )
 from toolwire import Access, ConfigError, Service
-from toolwire.config.gateway import Gateway
+from toolwire.gateway.gateway import Gateway
 
 TOOLS = """
 from toolwire import Service
@@ -208,7 +208,7 @@ async def test_edits_take_effect_and_broken_ones_keep_the_last_good_state(tmp_pa
         await edit(f'[sources.up]\ngbz185 = "http://127.0.0.1:{free_port()}"', "last good settings stay")
         assert ids(service) == ["up.slow"]
         running = asyncio.create_task(access.call("up.slow"))
-        await eventually(lambda: upstream.pipeline.invocations)
+        await eventually(lambda: upstream.calls_in_flight)
         write(tmp_path / "tools.py", TOOLS)
         await edit('[sources.own]\npython = "tools.py"', "Source own is up")
         assert ids(service) == ["t1", "wipe"]

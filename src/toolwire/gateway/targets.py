@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Protocol
 
-from toolwire.config.python import PythonTarget
 from toolwire.core.tool import ToolInfo
+from toolwire.gateway.python import PythonTarget
 from toolwire.service.default_store import Target
 from toolwire.service.service import Service
 
@@ -36,7 +36,7 @@ def load_target(
 ) -> Loaded:
     """Raises `ConfigError`. `vet` is asked about each reload of a Python target."""
     if is_gateway(target):
-        from toolwire.config.gateway import Gateway
+        from toolwire.gateway.gateway import Gateway
 
         return Gateway(Path(target), patience=patience, reload_python=reload)
     return _Python(PythonTarget(target), reload, vet)
@@ -65,7 +65,7 @@ class _Python:
 
     async def __aenter__(self) -> Service:
         if self._reload:
-            from toolwire.config.reload import Mirror, reloading
+            from toolwire.gateway.reload import Mirror, reloading
 
             mirror = Mirror(self.service)
             self._watching.enter_context(

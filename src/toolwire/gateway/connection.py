@@ -11,7 +11,7 @@ from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError
 from toolwire.core.tool import Handler
 from toolwire.core.values import JsonObject
-from toolwire.sources.source import Down, Offer, Source
+from toolwire.sources.source import Source, SourceTools, SourceUnavailable
 
 logger = logging.getLogger("toolwire")
 
@@ -24,7 +24,7 @@ class Connection:
     """Runs a source again and again, with backoff. Its last offer stays while it is down."""
 
     def __init__(self, source: Source, on_change: Callable[[], None]) -> None:
-        self.offer: Offer | None = None
+        self.offer: SourceTools | None = None
         self.fault: str | None = None
         self.restarts = 0
         self._source = source
@@ -48,7 +48,7 @@ class Connection:
             self._task.cancel()
             await asyncio.wait([self._task])
 
-    def _offered(self, offer: Offer) -> None:
+    def _offered(self, offer: SourceTools) -> None:
         self.restarts += self.offer is not None and self.fault is not None
         self.offer, self.fault = offer, None
         self._on_change()
@@ -59,7 +59,7 @@ class Connection:
             began = time.monotonic()
             try:
                 await self._source.run(self._offered)
-            except (Down, ConfigError) as error:
+            except (SourceUnavailable, ConfigError) as error:
                 fault = str(error)
             except Exception as error:  # whatever a peer sends, its source must be tried again
                 fault = f"It failed with {type(error).__name__}; the log has the cause."

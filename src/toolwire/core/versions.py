@@ -38,15 +38,15 @@ def split(declared: Mapping[str, float | None], overrides: Overrides) -> Split:
     return Split(canaries.popitem()[0] if canaries else None, canaries)
 
 
-class Family(Generic[ToolT]):
+class ToolVersions(Generic[ToolT]):
     """Immutable, so a call that holds one is safe from later changes."""
 
     def __init__(self, tools: Iterable[ToolT], ranks: Mapping[str, int], overrides: Overrides) -> None:
         ordered = sorted(tools, key=lambda tool: version_order(tool.version))
-        self.versions = {tool.version: tool for tool in ordered}
+        self.by_version = {tool.version: tool for tool in ordered}
         stable, self.canaries = split({tool.version: tool.canary for tool in ordered}, overrides)
         self.is_withdrawn = stable is None
-        self.stable = ordered[-1] if stable is None else self.versions[stable]
+        self.stable = ordered[-1] if stable is None else self.by_version[stable]
         self.id = self.stable.id
         # A caller is authorised, and a claim taken, before a version is chosen. So the strictest speaks for all.
         self.effect: Effect = max((tool.effect for tool in ordered), key=EFFECTS.index)
@@ -57,13 +57,13 @@ class Family(Generic[ToolT]):
         self._levels = ranks
         self._overrides = overrides
 
-    def admits(self, caller: Caller) -> bool:
+    def is_callable_by(self, caller: Caller) -> bool:
         """The one rule behind lists, notices, suggestions and calls."""
         high_enough = self._levels.get(caller.authority, -1) >= self._levels[self.authority]
         return high_enough and (caller.tools is None or caller.fits(self.id, self.stable.name))
 
-    def shows(self, caller: Caller) -> bool:
-        return not self.is_withdrawn and self.admits(caller)
+    def is_visible_to(self, caller: Caller) -> bool:
+        return not self.is_withdrawn and self.is_callable_by(caller)
 
     def current(self, session_id: str) -> ToolT:
         """A hash decides, so every replica agrees, and raising a percent moves no session back."""
@@ -71,18 +71,18 @@ class Family(Generic[ToolT]):
             for version, percent in self.canaries.items():
                 seed = f"{self.id}\0{version}\0{session_id}".encode(errors="surrogatepass")
                 if int.from_bytes(hashlib.sha256(seed).digest()[:6]) < percent / 100 * 2**48:
-                    return self.versions[version]
+                    return self.by_version[version]
         return self.stable
 
     def choose(self, version: str | None, session_id: str) -> ToolT:
         """A stated version exactly, or else the session's current one."""
         if version is None and not self.is_withdrawn:
             return self.current(session_id)
-        if version in self.versions and self._overrides.get(version, 0) is not None:
-            return self.versions[version]
-        offered = ", ".join(one for one in self.versions if self._overrides.get(one, 0) is not None)
+        if version in self.by_version and self._overrides.get(version, 0) is not None:
+            return self.by_version[version]
+        offered = ", ".join(one for one in self.by_version if self._overrides.get(one, 0) is not None)
         asked = shorten(version or self.stable.version, 100)
-        fault = "was rolled back" if asked in self.versions else "does not exist"
+        fault = "was rolled back" if asked in self.by_version else "does not exist"
         raise failure(
             "unknown_version", f"Version {asked!r} of tool {self.id!r} {fault}. It has: {offered or 'none'}."
         )

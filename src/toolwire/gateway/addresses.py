@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from toolwire.config.python import PythonTarget
 from toolwire.config.settings import Address
 from toolwire.core.errors import ConfigError
 from toolwire.core.extras import require
 from toolwire.core.limits import Limits
+from toolwire.gateway.python import PythonTarget
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.secrets import (
     Setting,
@@ -19,7 +19,7 @@ from toolwire.sources.secrets import (
     settings_in_path,
     settings_within,
 )
-from toolwire.sources.source import Offer, Source
+from toolwire.sources.source import Source, SourceTools
 
 _URL = re.compile(r"https?://[^/\s]", re.IGNORECASE)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -31,7 +31,7 @@ class PythonSource:
     def __init__(self, target: PythonTarget) -> None:
         self.service = target.load()
 
-    async def run(self, offer: Callable[[Offer], None]) -> NoReturn:
+    async def run(self, offer: Callable[[SourceTools], None]) -> NoReturn:
         loop, changed = asyncio.get_running_loop(), asyncio.Event()
 
         def wake(*change: object) -> None:
@@ -39,7 +39,7 @@ class PythonSource:
 
         with self.service.catalog.listen(wake):
             while True:
-                offer(Offer(self.service.catalog.tools()))
+                offer(SourceTools(self.service.catalog.tools()))
                 await changed.wait()
                 changed.clear()
 

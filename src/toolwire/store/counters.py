@@ -35,7 +35,7 @@ Cell = tuple[str, str, int, int]
 """Tool, version, code and bucket."""
 
 
-class Tally:
+class CallCounters:
     """Not safe across threads: its owner holds a lock."""
 
     def __init__(self) -> None:

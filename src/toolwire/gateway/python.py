@@ -8,8 +8,8 @@ import traceback
 import types
 from pathlib import Path
 
-from toolwire.config.authentication import apply_reloaded, refuse_as_source
 from toolwire.core.errors import ConfigError
+from toolwire.gateway.authentication import apply_reloaded, refuse_as_source
 from toolwire.service.service import Service
 
 _PACKAGE = Path(__file__).parent.parent

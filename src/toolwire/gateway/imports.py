@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from toolwire.config.connection import Connection
-from toolwire.config.rules import Names, Rules, Withheld
 from toolwire.config.settings import Overrides, Policy
 from toolwire.core.caller import DEFAULT_LEVELS
 from toolwire.core.context import Context
@@ -14,9 +12,11 @@ from toolwire.core.envelope import read_envelope
 from toolwire.core.errors import ConfigError
 from toolwire.core.tool import Handler, Tool
 from toolwire.core.values import JsonObject
-from toolwire.service.served import Served
+from toolwire.gateway.connection import Connection
+from toolwire.gateway.rules import Names, Rules, Withheld
+from toolwire.service.compiled_tool import CompiledTool
 from toolwire.sources.screening import ScreenedHandler
-from toolwire.sources.source import Offer, Stated
+from toolwire.sources.source import SourceTools, Stated
 from toolwire.wire.names import imported_name
 
 _DESCRIBING = [field.name for field in fields(Tool) if field.name != "handler"]
@@ -24,7 +24,7 @@ _DESCRIBING = [field.name for field in fields(Tool) if field.name != "handler"]
 _LONGEST_ID = 256
 
 
-class Relay:
+class ForwardingHandler:
     """A handler that can be pointed elsewhere, so that a reconnect announces no tool that is as it was."""
 
     connection: Connection
@@ -35,15 +35,15 @@ class Relay:
 
 
 class Imported(NamedTuple):
-    served: Served
+    served: CompiledTool
     options: dict[str, Any]
-    relay: Relay
+    relay: ForwardingHandler
     handler: Handler
 
 
 class Importer:
     def __init__(
-        self, source: str, gateway_id: str, levels: tuple[str, ...], prepare: Callable[[Tool], Served]
+        self, source: str, gateway_id: str, levels: tuple[str, ...], prepare: Callable[[Tool], CompiledTool]
     ) -> None:
         self._source = source
         self._gateway_id = gateway_id
@@ -51,7 +51,9 @@ class Importer:
         self._prepare = prepare
         self._known: dict[tuple[str, str], Imported] = {}
 
-    def take(self, offer: Offer, policy: Policy, *, keeps_ids: bool) -> tuple[list[Imported], dict[str, str]]:
+    def take(
+        self, offer: SourceTools, policy: Policy, *, keeps_ids: bool
+    ) -> tuple[list[Imported], dict[str, str]]:
         """The tools, and the reason for each that is missing. One faulty tool costs only itself.
 
         Raises `Withheld` if none may be served.
@@ -76,7 +78,7 @@ class Importer:
     def _listed(self, id: str, name: str, keeps_ids: bool) -> tuple[str, str]:
         return (id, name) if keeps_ids else (f"{self._source}.{id}", imported_name(self._source, name))
 
-    def _check_wrappers(self, offer: Offer, policy: Policy, rules: Rules) -> None:
+    def _check_wrappers(self, offer: SourceTools, policy: Policy, rules: Rules) -> None:
         if policy.envelope is not None or 2 * len(offer.wrappers) <= len(offer.tools):
             return
         lines = Counter(
@@ -96,7 +98,7 @@ class Importer:
         if self._gateway_id in tool.via or len(tool.id) > _LONGEST_ID:
             raise ConfigError("It comes from this gateway itself: the gateways form a loop.")
         options = {name: getattr(tool, name) for name in _DESCRIBING}
-        if isinstance(tool, Served):
+        if isinstance(tool, CompiledTool):
             options["output_schema"] = tool.answer_schema
         options["via"] = (*tool.via, self._gateway_id)
         options["id"], options["name"] = self._listed(tool.id, tool.name, keeps_ids)
@@ -122,7 +124,7 @@ class Importer:
         # A level from elsewhere cannot be compared, unless it is the default or the floor is the highest here.
         return floor if own == DEFAULT_LEVELS[0] or floor == self._levels[-1] else own
 
-    def _import(self, tool: Tool, options: dict[str, Any], offer: Offer, has_effect: bool) -> Imported:
+    def _import(self, tool: Tool, options: dict[str, Any], offer: SourceTools, has_effect: bool) -> Imported:
         handler = tool.handler
         if offer.redactor is not None:
             for name in ("description", "input_schema", "output_schema"):
@@ -138,7 +140,7 @@ class Importer:
             and repr(known.options["envelope"]) == repr(options["envelope"])
         ):
             return known._replace(handler=handler)
-        relay = Relay()
+        relay = ForwardingHandler()
         return Imported(self._prepare(Tool(handler=relay, **options)), options, relay, handler)
 
 

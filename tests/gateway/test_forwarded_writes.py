@@ -8,7 +8,7 @@ from aiohttp import web
 
 from tests.support import eventually, http, invoke, item, mock, serving, write
 from toolwire import Service
-from toolwire.config.gateway import Gateway
+from toolwire.gateway.gateway import Gateway
 
 
 class Chain:
@@ -70,9 +70,9 @@ async def test_a_refused_resend_does_not_forget_that_the_first_attempt_may_have_
     chain.faults = ["lose", "refuse"]
     assert await chain.pay(idempotencyKey="k") == ("connection_lost", "unknown", True)
     assert await chain.pay(idempotencyKey="k") == ("rate_limited", "unknown", True)
-    assert len(chain.gateway.keeper.store().unknowns.all()) == 1
+    assert len(chain.gateway.store.unknowns.all()) == 1
     assert await chain.pay(idempotencyKey="k") == 1
-    assert (chain.runs, chain.gateway.keeper.store().unknowns.all()) == ([1], [])
+    assert (chain.runs, chain.gateway.store.unknowns.all()) == ([1], [])
 
 
 async def test_concurrent_resends_of_a_forwarded_write_get_one_result(chain):
@@ -86,7 +86,7 @@ async def test_concurrent_resends_of_a_forwarded_write_get_one_result(chain):
 async def test_an_unkeyed_resend_waits_for_the_write_that_the_upstream_still_runs(chain):
     chain.gate.clear()
     assert await chain.pay(timeout=0.3) == ("deadline", "unknown", False)
-    await eventually(lambda: not chain.gateway.pipeline.invocations)
+    await eventually(lambda: not chain.gateway.calls_in_flight)
     chain.faults = ["refuse"]
     assert await chain.pay() == ("rate_limited", "unknown", False)
     resend = asyncio.create_task(chain.pay())
@@ -100,4 +100,4 @@ async def test_an_unkeyed_write_whose_loss_was_reported_is_listed_and_the_next_c
     chain.faults = ["lose"]
     assert await chain.pay() == ("connection_lost", "unknown", False)
     assert await chain.pay() == 2
-    assert len(chain.gateway.keeper.store().unknowns.all()) == 1
+    assert len(chain.gateway.store.unknowns.all()) == 1

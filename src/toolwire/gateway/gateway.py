@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from toolwire.config.addresses import PythonSource, imported_source, local_document
-from toolwire.config.imports import Importer
-from toolwire.config.mount import Mount
-from toolwire.config.python import PythonTarget
-from toolwire.config.python_sources import check_levels, check_store
 from toolwire.config.settings import Address, Settings, read_settings
 from toolwire.core.errors import ConfigError
 from toolwire.core.health import SourceHealth
 from toolwire.core.values import digest
+from toolwire.gateway.addresses import PythonSource, imported_source, local_document
+from toolwire.gateway.imports import Importer
+from toolwire.gateway.mount import Mount
+from toolwire.gateway.python import PythonTarget
+from toolwire.gateway.python_sources import check_levels, check_store
+from toolwire.service.compiled_tool import CompiledTool
 from toolwire.service.default_store import Target
-from toolwire.service.served import Served
 from toolwire.service.service import Service
 from toolwire.sources.source import Source
 
@@ -60,7 +60,7 @@ class Gateway:
         self._made: dict[str, _Made] = {}
         self._made = self._make(self._settings)
         self._mounts: dict[str, Mount] = {}
-        self._published: dict[int, Served] = {}
+        self._published: dict[int, CompiledTool] = {}
         self._own_target = Target(self.folder.resolve() / file.name, self.service.name)
         self._python_targets: dict[str, Target] = {}
         """By tool id."""
@@ -69,7 +69,7 @@ class Gateway:
     async def __aenter__(self) -> Service:
         self._check_python_sources(self._made)
         # Replicas share it, and two gateways that happen to share a store do not.
-        self._id = digest((self.service.keeper.store().id, str(self._file)))[:16]
+        self._id = digest((self.service.store.id, str(self._file)))[:16]
         self._apply(self._settings, self._made)
         self._tasks.add(asyncio.create_task(self._follow_files()))
         try:
@@ -144,7 +144,7 @@ class Gateway:
     def _publish(self) -> None:
         """Where two tools claim one word, the winner follows from the file and not from who answered first."""
         owners: dict[str, tuple[str, str]] = {}
-        wanted: dict[int, Served] = {}
+        wanted: dict[int, CompiledTool] = {}
         python_targets: dict[str, Target] = {}
         for name, mount in sorted(
             self._mounts.items(), key=lambda one: (one[1].health.kind != "python", one[0])

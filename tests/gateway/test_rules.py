@@ -7,7 +7,7 @@ from aiohttp import web
 
 from tests.sources.backends import document, gateway
 from tests.support import echo_tool, eventually, http, invoke, item, key_for, mock, service_of, serving, write
-from toolwire.config.gateway import Gateway
+from toolwire.gateway.gateway import Gateway
 from toolwire.sources.openapi import source
 
 

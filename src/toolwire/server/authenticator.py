@@ -64,13 +64,13 @@ def is_local(scope: Scope, headers: Headers) -> bool:
     )
 
 
-def gates_of(service: Service) -> list["Gate"]:
+def authenticators_of(service: Service) -> list["Authenticator"]:
     """All that were made for it. They are kept on the service, because a mounted app is found nowhere else."""
-    gates: list[Gate] = vars(service).setdefault("_gates", [])
-    return gates
+    authenticators: list[Authenticator] = vars(service).setdefault("_authenticators", [])
+    return authenticators
 
 
-class Gate:
+class Authenticator:
     def __init__(
         self,
         service: Service,
@@ -84,15 +84,15 @@ class Gate:
         self._signed_in = Caller("(console)", service.levels[-1], operator=True)
         self._no_auth = no_auth
         self._origins = {origin.rstrip("/").lower().encode() for origin in allowed_origins}
-        self.authenticate = authenticate
-        gates_of(service).append(self)
+        self.custom = authenticate
+        authenticators_of(service).append(self)
 
-    async def admit(self, scope: Scope, headers: Headers) -> Caller:
+    async def authenticate(self, scope: Scope, headers: Headers) -> Caller:
         """Raises `Failure` to turn the request away."""
         if b"origin" in headers:
             self._check_origin(headers)
-        if self.authenticate is not None:
-            return await _ask(self.authenticate, headers)
+        if self.custom is not None:
+            return await _ask(self.custom, headers)
         settings = self._store().settings
         scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
@@ -117,12 +117,14 @@ class Gate:
             raise _turned_away("This key has expired.")
         return key.caller
 
-    async def admit_operator(self, scope: Scope, headers: Headers, *, or_anonymous: bool = False) -> Caller:
+    async def authenticate_operator(
+        self, scope: Scope, headers: Headers, *, or_anonymous: bool = False
+    ) -> Caller:
         """By an operator's key, or by the secret of a sign-in link in its place. Raises `Failure`."""
         settings = self._store().settings
         scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
         # A link is no way around an application's own check.
-        may_be_link = scheme.lower() == b"bearer" and self.authenticate is None
+        may_be_link = scheme.lower() == b"bearer" and self.custom is None
         if may_be_link and (hashed := hash_of(secret.strip())) not in settings.keys:
             if hashed not in settings.sign_ins:
                 await settings.look_again()
@@ -130,7 +132,7 @@ class Gate:
                 if b"origin" in headers:
                     self._check_origin(headers)
                 return self._signed_in
-        caller = await self.admit(scope, headers)
+        caller = await self.authenticate(scope, headers)
         if not caller.operator and not (or_anonymous and caller is self.anonymous):
             reason = "unauthenticated" if caller is self.anonymous else "forbidden"
             raise failure(reason, "This needs an operator's key: toolwire keys create NAME --operator")
@@ -141,8 +143,8 @@ class Gate:
         with contextlib.suppress(Failure):
             while True:
                 # An application's own check may be costly.
-                await asyncio.sleep(0.5 if self.authenticate is None else 15.0)
-                if await self.admit(scope, headers) != caller:
+                await asyncio.sleep(0.5 if self.custom is None else 15.0)
+                if await self.authenticate(scope, headers) != caller:
                     return
 
     def _check_origin(self, headers: Headers) -> None:

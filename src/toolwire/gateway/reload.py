@@ -9,9 +9,9 @@ from pathlib import Path
 import watchfiles
 
 from toolwire.core.errors import ConfigError
-from toolwire.core.family import Family
 from toolwire.core.tool import Tool
-from toolwire.service.served import Served
+from toolwire.core.versions import ToolVersions
+from toolwire.service.compiled_tool import CompiledTool
 from toolwire.service.service import Service
 
 logger = logging.getLogger("toolwire")
@@ -33,9 +33,11 @@ class Mirror:
         self._original = original
         self._following.enter_context(original.catalog.listen(self._copy))
 
-    def _copy(self, before: Family[Served] | None, after: Family[Served] | None) -> None:
+    def _copy(
+        self, before: ToolVersions[CompiledTool] | None, after: ToolVersions[CompiledTool] | None
+    ) -> None:
         self._served.replace(
-            before.versions.values() if before else (), after.versions.values() if after else ()
+            before.by_version.values() if before else (), after.by_version.values() if after else ()
         )
 
 

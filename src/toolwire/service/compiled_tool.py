@@ -25,7 +25,7 @@ class Proven(Tool):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Served(Tool):
+class CompiledTool(Tool):
     max_depth: InitVar[int]
     answer_schema: JsonObject | None = field(repr=False, compare=False)
     """Of what the handler returns. It differs from `output_schema` where an envelope is taken off."""
@@ -43,9 +43,9 @@ class Served(Tool):
         object.__setattr__(self, "checker", checker)
 
 
-def prepare(tool: Tool, *, repair: bool, max_depth: int) -> Served:
+def prepare(tool: Tool, *, repair: bool, max_depth: int) -> CompiledTool:
     """Raises `ConfigError` for a schema that cannot work, so that no call has to find out."""
-    if isinstance(tool, Served):
+    if isinstance(tool, CompiledTool):
         return tool
     if not isinstance(tool, Tool):
         raise ConfigError(f"Expected a Tool, not {tool!r}. For a function, use service.tool(function).")
@@ -54,7 +54,7 @@ def prepare(tool: Tool, *, repair: bool, max_depth: int) -> Served:
     envelope = options["answer_envelope"] = read_envelope(tool.envelope)
     options["answer_schema"] = tool.output_schema
     if type(tool) is Proven and envelope is None:
-        return Served(max_depth=max_depth, **options)
+        return CompiledTool(max_depth=max_depth, **options)
     side = "input"
     try:
         options["input_schema"] = _arguments_schema(_read(tool.input_schema))
@@ -66,7 +66,7 @@ def prepare(tool: Tool, *, repair: bool, max_depth: int) -> Served:
             options["output_schema"] = answer if envelope is None else _data_schema_within(answer, envelope)
     except ValueError as error:
         raise ConfigError(f"Tool {tool.name!r}: its {side} schema is not valid: {error}") from None
-    served = Served(max_depth=max_depth, **options)
+    served = CompiledTool(max_depth=max_depth, **options)
     served.checker.compile_now()
     return served
 

@@ -1,7 +1,7 @@
 """A program that runs one server, and ends it with all its descendants when the gateway lets go.
 
 It leads a new process group, and holds a socket that the kernel closes however the gateway dies. The socket
-brings the command, so that the warden does not look like the server in a process list, and takes back how the
+brings the command, so that the supervisor does not look like the server in a process list, and takes back how the
 server ended. It runs without site-packages: import only the standard library here.
 """
 
@@ -61,14 +61,14 @@ def _report(lifeline: int, text: str) -> None:
         os.write(lifeline, text.encode(errors="replace"))
 
 
-def _wait_for_end(lifeline: int, signals: int, family: _Family) -> None:
-    """Until the server exits, the gateway lets go, or someone asks the warden to stop."""
+def _wait_for_end(lifeline: int, signals: int, versions: _Family) -> None:
+    """Until the server exits, the gateway lets go, or someone asks the supervisor to stop."""
     sources = select.poll()
     sources.register(lifeline, select.POLLIN)
     sources.register(signals, select.POLLIN)
-    while family.reap() and family.status is None:
+    while versions.reap() and versions.status is None:
         if lifeline in dict(sources.poll()):
-            return family.wait(_EOF_SECONDS)  # its input has ended, which is how MCP asks a server to stop
+            return versions.wait(_EOF_SECONDS)  # its input has ended, which is how MCP asks a server to stop
         if set(os.read(signals, 256)) != {signal.SIGCHLD}:
             return None
     return None
@@ -93,15 +93,15 @@ def main(lifeline: int) -> None:
     os.close(0)  # only the server may keep its pipes open
     os.close(1)
 
-    family = _Family(server.pid)
-    _wait_for_end(lifeline, signals, family)
-    if (status := family.status) is not None:
+    versions = _Family(server.pid)
+    _wait_for_end(lifeline, signals, versions)
+    if (status := versions.status) is not None:
         _report(
             lifeline, f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
         )
     os.killpg(0, signal.SIGTERM)
-    family.wait(_TERM_SECONDS, signal.SIGTERM)
-    family.wait(_EOF_SECONDS, signal.SIGKILL)
+    versions.wait(_TERM_SECONDS, signal.SIGTERM)
+    versions.wait(_EOF_SECONDS, signal.SIGKILL)
     return os.killpg(0, signal.SIGKILL)
 
 

@@ -1,0 +1,1 @@
+"""Keeps a `Service` in step with the files and sources that define it."""
