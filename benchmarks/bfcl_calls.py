@@ -17,6 +17,7 @@ from benchmarks.harness import HOST, BenchmarkError, Options
 from benchmarks.report import print_table
 from toolwire import ConfigError, Context, Service, Tool, create_app
 from toolwire.server.run import Server, listen, url_of
+from toolwire.service.hosting import Hosting
 
 Object = dict[str, Any]
 
@@ -109,7 +110,7 @@ async def _send_all(
 @asynccontextmanager
 async def _serving(service: Service) -> AsyncIterator[str]:
     """In this process, so that what the handler receives is seen with its Python types."""
-    service.keeper.move_to(":memory:")
+    service.host(Hosting())
     server = Server(create_app(service))
     with listen(HOST, 0) as listener:
         url = url_of(listener)

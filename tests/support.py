@@ -21,6 +21,7 @@ from aiohttp import web
 
 from toolwire import Caller, Service, Tool, create_app
 from toolwire.server.run import Server, listen, url_of
+from toolwire.service.hosting import Hosting
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -92,8 +93,8 @@ def logged(service, **filters):
 
 def app_of(service, **options):
     """A test's service keeps its store in memory unless it names one."""
-    if service.keeper.is_in_memory_by_default:
-        service.keeper.move_to(":memory:")
+    if service.hosting is None:
+        service.host(Hosting())
     return create_app(service, **options)
 
 

@@ -70,7 +70,7 @@ async def main(folder):
             page = await browser.new_page(locale=language, viewport={"width": 1360, "height": 880})
             await page.goto(f"{url}/console?token={key}")
             await page.screenshot(path=ROOT / "docs/images" / name)
-    service.keeper.close()
+    service.store.close()
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from aiohttp import web
 from tests.support import eventually, http, invoke, item, mock, serving, write
 from toolwire import Service
 from toolwire.gateway.gateway import Gateway
+from toolwire.service.hosting import Hosting
 
 
 class Chain:
@@ -43,7 +44,7 @@ class Chain:
 
         proxy_url = await stack.enter_async_context(mock(proxy))
         gateway = Gateway(write(folder / "toolwire.toml", f'[sources.up]\ngbz185 = "{proxy_url}"'))
-        gateway.service.keeper.move_to(store)
+        gateway.service.host(Hosting(store=store))
         self.gateway = await stack.enter_async_context(gateway)
         self.url = await stack.enter_async_context(serving(self.gateway))
 

@@ -22,6 +22,7 @@ from tests.support import (
 )
 from toolwire import Access, ConfigError, Service
 from toolwire.gateway.gateway import Gateway
+from toolwire.service.hosting import Hosting
 
 TOOLS = """
 from toolwire import Service
@@ -153,7 +154,7 @@ async def test_two_callers_keys_stay_apart_behind_the_gateway(tmp_path, store):
         gateway_to(tmp_path, up) as service,
         serving(service) as url,
     ):
-        service.keeper.move_to(store)
+        service.host(Hosting(store=store))
         for name in ("one", "other"):
             call = item("up.echo", {"who": name}, idempotencyKey="k")
             assert (await invoke(url, call, key=key_for(service, name)))[0]["toolOutputParam"] == {

@@ -372,5 +372,8 @@ async def test_a_service_that_stops_has_recorded_its_deliveries(tmp_path):
         service.tool(lambda: runs.append(1), name="pay")
         async with Access(service) as access:
             assert not (await access.call("pay", timeout=3)).replayed
-            service.keeper.close()
+        assert (
+            service.store.database.query("SELECT identity FROM toolwire_claims WHERE identity IS NOT NULL")
+            == []
+        )
     assert runs == [1, 1]

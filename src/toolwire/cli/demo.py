@@ -34,11 +34,12 @@ async def _run(database: Path) -> None:
     from toolwire.examples.calendar import create_service
     from toolwire.server.app import create_app
     from toolwire.server.run import Server, listen, url_of
+    from toolwire.service.hosting import Hosting
 
     service = create_service(database)
     check_schedule = service.catalog.tools()[1]
     service.remove(check_schedule.id)
-    service.keeper.move_to(database.with_name("store.db"))
+    service.host(Hosting(store=database.with_name("store.db")))
     server = Server(create_app(service))
     with listen("127.0.0.1", 0) as listener:
         remote = Remote(url_of(listener))

@@ -2,8 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from toolwire.cli.list_tools import fetch_tools
@@ -26,9 +25,7 @@ def load_descriptions(target: str, key: str | None, ca: str | None) -> Listing:
     elif path.suffix.lower() == ".json" or (path.suffix != ".py" and path.exists()):
         listing = _read_export(path)
     else:
-        source = PythonTarget(target)
-        with _own_imports(source.folder), redirect_stdout(sys.stderr):
-            return Listing(source.load().catalog.tools())
+        return _describe_python(PythonTarget(target))
     for tool in listing.tools:
         for side, schema in (("input", tool.input_schema), ("output", tool.output_schema or {})):
             try:
@@ -38,6 +35,18 @@ def load_descriptions(target: str, key: str | None, ca: str | None) -> Listing:
                     f"{target}: the {side} schema of {tool.id!r} is not valid: {error}"
                 ) from None
     return listing
+
+
+def _describe_python(target: PythonTarget) -> Listing:
+    """Two copies of a project name their modules alike, so each must find those beside it, and leave none behind."""
+    search_path = list(sys.path)
+    sys.path[:] = [entry for entry in search_path if Path(entry).resolve() != Path.cwd()]
+    try:
+        with redirect_stdout(sys.stderr):
+            return Listing(target.load().catalog.tools())
+    finally:
+        target.forget_modules()
+        sys.path[:] = search_path
 
 
 def _holds_servers(path: Path) -> bool:
@@ -72,24 +81,3 @@ def _read_entry(entry: Json) -> ToolInfo:
     if isinstance(entry, dict) and entry.keys() & {"tool_id", "tool_name"}:
         return read_meta(entry)
     raise ConfigError("each needs a toolId or a tool_id. Export one with: toolwire list TARGET --json")
-
-
-@contextmanager
-def _own_imports(folder: Path) -> Iterator[None]:
-    """Two copies of a project name their modules alike. Each gets those beside it, and leaves none behind."""
-    path, modules = list(sys.path), set(sys.modules)
-    libraries = [entry for entry in path if Path(entry).resolve() not in (folder, Path.cwd())]
-    # Before the current folder, which may hold the other copy, but after the standard library.
-    position = next((at for at, entry in enumerate(libraries) if entry.endswith("-packages")), len(libraries))
-    sys.path[:] = [*libraries[:position], str(folder), *libraries[position:]]
-    try:
-        yield
-    finally:
-        folders = [Path(entry) for entry in sys.path if entry not in libraries]
-        for name in sys.modules.keys() - modules:
-            package = name.partition(".")[0]
-            if package not in modules and any(
-                (one / package).is_dir() or (one / f"{package}.py").is_file() for one in folders
-            ):
-                del sys.modules[name]
-        sys.path[:] = path

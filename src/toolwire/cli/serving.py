@@ -18,12 +18,13 @@ from toolwire.core.errors import ConfigError
 from toolwire.core.extras import require
 from toolwire.core.tool import ToolInfo
 from toolwire.core.values import number_of
-from toolwire.gateway.authentication import authenticate_of
 from toolwire.gateway.python import PythonTarget
-from toolwire.gateway.targets import Loaded, is_gateway, load_target, use_store
+from toolwire.gateway.python_checks import authenticate_of
+from toolwire.gateway.targets import Loaded, is_gateway, load_target
 from toolwire.server.app import create_app
 from toolwire.server.authenticator import Authenticate
 from toolwire.server.run import Server, check_tls, listen, run_loop, url_of
+from toolwire.service.hosting import Hosting
 from toolwire.service.service import Service
 from toolwire.store.database import Unavailable
 
@@ -64,7 +65,6 @@ class Serving:
                 return self._serve(loaded, listener, None, announce)
             from toolwire.server.workers import run_workers
 
-            loaded.service.keeper.close()
             with tempfile.TemporaryDirectory(prefix="toolwire-") as folder:
                 return run_workers(workers, functools.partial(self._work, listener, Path(folder)), announce)
 
@@ -91,11 +91,7 @@ class Serving:
         run_loop(serve())
 
     def _work(self, listener: socket.socket, folder: Path, announce: Callable[[str], None]) -> None:
-        loaded = self._load()
-        try:
-            self._serve(loaded, listener, folder, announce)
-        finally:
-            loaded.service.keeper.close()
+        self._serve(self._load(), listener, folder, announce)
 
     def _serve(
         self, loaded: Loaded, listener: socket.socket, folder: Path | None, announce: Callable[[str], None]
@@ -123,20 +119,25 @@ class Serving:
         # Calls make many objects and few cycles, so by default the collector would run every few calls for nothing.
         gc.set_threshold(20_000)
         prepare_logs(self.log_format)
-        loaded = load_target(self.target, reload=self.reload, patience=_SOURCES_SECONDS, vet=self._vet)
+        loaded = load_target(self.target, reload=self.reload, patience=_SOURCES_SECONDS, check=self._vet)
         take_over_logs(self.log_format)
         service = loaded.service
         self._vet(service.catalog.tools())
-        use_store(loaded, self.store)
-        service.pipeline.records.with_arguments &= self.log_arguments
-        service.pipeline.observes_all = self.log_format == "json"
+        hosting = Hosting(
+            store=self.store,
+            targets=loaded.targets,
+            log_arguments=self.log_arguments,
+            observes_all_calls=self.log_format == "json",
+        )
+        service.host(hosting)
         export_spans(service.name)
         return loaded
 
     def _authenticate(self, loaded: Loaded) -> Authenticate | None:
         if is_gateway(self.target):
             return None
-        return authenticate_of(loaded.service, PythonTarget(self.target).module_file)
+        kept: Authenticate | None = authenticate_of(loaded.service, PythonTarget(self.target).module_file)
+        return kept
 
     def _ready(self, service: Service) -> str:
         if service.sources:  # a gateway's tools have only now arrived

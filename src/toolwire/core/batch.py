@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from toolwire.core import messages
 from toolwire.core.call import Call, Request
 from toolwire.core.chain import Chained, chained_inputs
 from toolwire.core.errors import Failure, failure
@@ -47,7 +48,7 @@ async def run_batch(request: Request, start: Start, is_read: Callable[[Call], bo
             answers.append(begin(call))
             awaited = len(answers)
             if may_still_run(await answers[-1]):
-                message = f"Not run: item {index} ({call.tool}) comes first and may still be running."
+                message = messages.text("call.earlier_item_running", index=index, tool=call.tool)
                 blocked = failure("dependency_failed", message)
         return [await answer for answer in answers]
     except asyncio.CancelledError:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
+from toolwire.core import messages
 from toolwire.core.delivery import Delivery
 from toolwire.core.errors import failure
 from toolwire.core.limits import Limits
@@ -101,7 +102,9 @@ class Request(msgspec.Struct):
                 for call in self.calls
             ]
         except TooLarge as error:
-            raise failure("too_large", f"The arguments are too large: {error}.") from None
+            raise failure("too_large", messages.text("call.arguments_too_large", cause=error)) from None
         except NotJson as error:
-            raise failure("invalid_arguments", f"The arguments are not JSON: {error}.") from None
+            raise failure(
+                "invalid_arguments", messages.text("call.arguments_not_json", cause=error)
+            ) from None
         return msgspec.structs.replace(self, calls=calls, context=context)

@@ -35,5 +35,5 @@ class Caller:
 
     def fits(self, *words: str) -> bool:
         return self.tools is None or any(
-            fnmatch.fnmatchcase(word, one) for one in self.tools for word in words
+            fnmatch.fnmatchcase(word, pattern) for pattern in self.tools for word in words
         )

@@ -1,9 +1,11 @@
 """Arguments that an item of a batch takes from the output of earlier ones."""
 
 import asyncio
+import contextlib
 import re
 from collections.abc import Sequence
 
+from toolwire.core import messages
 from toolwire.core.call import Call
 from toolwire.core.errors import Failure, failure
 from toolwire.core.result import Result
@@ -20,18 +22,23 @@ async def chained_inputs(call: Call, earlier: Sequence["asyncio.Future[Result]"]
     values = {}
     for name, pointer in (call.input_from or {}).items():
         found = _POINTER.fullmatch(pointer) if isinstance(pointer, str) else None
-        shown = f"inputFrom.{shorten(str(name), 100)} is {shorten(str(pointer), 200)!r}"
+        argument, shown = shorten(str(name), 100), shorten(str(pointer), 200)
         if found is None or int(found[1]) >= len(earlier):
-            message = f"{shown}, but it must begin with the index of an earlier item, as in /0/date."
+            message = messages.text("call.pointer_invalid", argument=argument, pointer=shown)
             return failure("invalid_arguments", message, field=name)
         result = await earlier[int(found[1])]
-        if not result.success:
-            return failure("dependency_failed", f"Not run: {shown}, and item {found[1]} failed.", field=name)
-        try:
-            values[name] = decode(encode(_value_at(result.data, found[2] or "")))  # a tool may change its own
-        except LookupError:
-            message = f"Not run: {shown}, and the output of item {found[1]} has nothing there."
-            return failure("dependency_failed", message, field=name)
+        if result.success:
+            with contextlib.suppress(LookupError):
+                # A copy, since a tool may change what it is given.
+                values[name] = decode(encode(_value_at(result.data, found[2] or "")))
+                continue
+        message = messages.text(
+            "call.pointer_misses" if result.success else "call.pointer_to_failure",
+            argument=argument,
+            pointer=shown,
+            index=found[1],
+        )
+        return failure("dependency_failed", message, field=name)
     return values
 
 

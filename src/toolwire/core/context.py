@@ -2,28 +2,33 @@
 
 import time
 from collections.abc import Awaitable, Generator, Mapping
-from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol
+
+from typing_extensions import TypeVar
 
 from toolwire.core.call import Call, Request
 from toolwire.core.caller import Caller
 from toolwire.core.result import Result
 
+State = TypeVar("State", default=Any)
 
-class Held(Protocol):
-    """The claim under which a call runs."""
+
+class HeldClaim(Protocol):
+    """The claim under which a call runs, as a source that forwards the call needs to know it."""
 
     @property
-    def is_keyed(self) -> bool: ...
+    def is_keyed(self) -> bool:
+        """Whether the caller has a key with which to ask again."""
 
     @property
-    def upstream_store(self) -> str: ...
+    def upstream_store(self) -> str:
+        """What `Resumable` said of an earlier attempt that is in doubt. Empty if there was none."""
 
     @property
     def onward_key(self) -> str: ...
 
 
-class Running(Protocol):
+class RunningCall(Protocol):
     """The call behind a context."""
 
     request: Request
@@ -31,7 +36,7 @@ class Running(Protocol):
     request_id: str
 
     @property
-    def claim(self) -> Held | None: ...
+    def claim(self) -> HeldClaim | None: ...
 
     async def nest(self, call: Call) -> Result: ...
 
@@ -41,19 +46,32 @@ class _Done:
         yield from ()
 
 
-class Context:
-    """Given to a handler, and to any function parameter of this type."""
+class Context(Generic[State]):
+    """What a running tool may know of its call. A parameter of this type is injected, and is not in the schema.
 
-    __slots__ = ("_claim", "_deadline", "_nest", "_request", "_thread_job", "caller", "request_id")
+    Example:
+        ```python
+        @service.tool
+        async def refund(order: str, ctx: Context[Pool]) -> str:
+            return await ctx.state.refund(order, by=ctx.caller.name, key=ctx.idempotency_key)
+        ```
 
-    def __init__(self, running: Running, deadline: float) -> None:
+    Attributes:
+        caller: Who calls, as authentication found.
+        request_id: The call's id in the log.
+        state: What the service's `lifespan` yielded, or `None` if it has none.
+    """
+
+    __slots__ = ("_deadline", "_nest", "_request", "caller", "claim", "request_id", "state")
+
+    def __init__(self, running: RunningCall, deadline: float) -> None:
         self.caller = running.caller
         self.request_id = running.request_id
+        self.state: State = None  # type: ignore[assignment]
+        self.claim = running.claim
         self._request = running.request
-        self._claim = running.claim
         self._nest = running.nest
         self._deadline = deadline
-        self._thread_job: Future[Any] | None = None
 
     @property
     def session_id(self) -> str:
@@ -62,6 +80,7 @@ class Context:
 
     @property
     def trace_id(self) -> str:
+        """The trace that the caller stated, or else its session."""
         return self._request.trace_id or self._request.session_id
 
     @property
@@ -77,7 +96,7 @@ class Context:
     @property
     def idempotency_key(self) -> str | None:
         """For a write, a key to pass on to a backend: the same for each resend, and no other call's."""
-        return None if self._claim is None else self._claim.onward_key
+        return None if self.claim is None else self.claim.onward_key
 
     async def call(
         self, tool: str, arguments: Mapping[str, Any] | None = None, *, version: str | None = None

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from toolwire.core import messages
 from toolwire.core.outcomes import BUSINESS, REASONS, Effect, is_retryable
 from toolwire.core.result import Code, ErrorDetail, Executed, Problem, Result
 
@@ -65,7 +66,7 @@ class Failure(Exception):
         """
         if self.detail.executed != "no" or self.code is Code.BUSINESS_ERROR:
             return self
-        message = f"An earlier attempt may have run. This one failed: {self.detail.error_msg}"
+        message = messages.text("call.after_doubt", cause=self.detail.error_msg)
         return self.revised(executed="unknown", error_msg=message)
 
     def result(self, tool_id: str = "", request_id: str | None = None) -> Result:
@@ -127,4 +128,4 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     # difflib is slow over a large catalog, so shared letters pick a short list first.
     shortlist = sorted(folded, key=lambda choice: len(letters.symmetric_difference(choice)))[:100]
     nearest = difflib.get_close_matches(wanted, shortlist, n=1)
-    return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+    return messages.text("call.suggestion", nearest=folded[nearest[0]]) if nearest else ""

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
+from toolwire.core import messages
 from toolwire.core.caller import Caller
 from toolwire.core.errors import failure
 from toolwire.core.tool import EFFECTS, Effect, Tool, ToolInfo, version_order
@@ -80,12 +81,19 @@ class ToolVersions(Generic[ToolT]):
             return self.current(session_id)
         if version in self.by_version and self._overrides.get(version, 0) is not None:
             return self.by_version[version]
-        offered = ", ".join(one for one in self.by_version if self._overrides.get(one, 0) is not None)
+        offered = [number for number in self.by_version if self._overrides.get(number, 0) is not None]
         asked = shorten(version or self.stable.version, 100)
-        fault = "was rolled back" if asked in self.by_version else "does not exist"
-        raise failure(
-            "unknown_version", f"Version {asked!r} of tool {self.id!r} {fault}. It has: {offered or 'none'}."
+        message = messages.text(
+            "call.all_rolled_back"
+            if not offered
+            else "call.rolled_back"
+            if asked in self.by_version
+            else "call.no_version",
+            version=asked,
+            tool=self.id,
+            offered=", ".join(offered),
         )
+        raise failure("unknown_version", message)
 
     def listed(self, tool: ToolT) -> ToolInfo:
         """One of its versions, with the effect and the authority that really apply."""

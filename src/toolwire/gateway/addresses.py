@@ -11,6 +11,8 @@ from toolwire.core.errors import ConfigError
 from toolwire.core.extras import require
 from toolwire.core.limits import Limits
 from toolwire.gateway.python import PythonTarget
+from toolwire.gateway.python_checks import refuse_as_source
+from toolwire.service.hosting import Target
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.secrets import (
     Setting,
@@ -30,6 +32,9 @@ class PythonSource:
 
     def __init__(self, target: PythonTarget) -> None:
         self.service = target.load()
+        self.folder = target.folder
+        self.target = Target(target.module_file, self.service.name)
+        refuse_as_source(self.service, target.module_file)
 
     async def run(self, offer: Callable[[SourceTools], None]) -> NoReturn:
         loop, changed = asyncio.get_running_loop(), asyncio.Event()
@@ -37,11 +42,12 @@ class PythonSource:
         def wake(*change: object) -> None:
             loop.call_soon_threadsafe(changed.set)
 
-        with self.service.catalog.listen(wake):
-            while True:
-                offer(SourceTools(self.service.catalog.tools()))
-                await changed.wait()
-                changed.clear()
+        async with self.service.lifespan.held():
+            with self.service.catalog.listen(wake):
+                while True:
+                    offer(SourceTools(self.service.catalog.tools()))
+                    await changed.wait()
+                    changed.clear()
 
 
 def local_document(address: Address, folder: Path) -> Path | None:

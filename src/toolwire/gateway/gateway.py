@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,17 +17,14 @@ from toolwire.gateway.addresses import PythonSource, imported_source, local_docu
 from toolwire.gateway.imports import Importer
 from toolwire.gateway.mount import Mount
 from toolwire.gateway.python import PythonTarget
-from toolwire.gateway.python_sources import check_levels, check_store
+from toolwire.gateway.python_checks import check_levels, check_store
+from toolwire.gateway.watch import Stamps, read_stamps, watch
 from toolwire.service.compiled_tool import CompiledTool
-from toolwire.service.default_store import Target
+from toolwire.service.hosting import Target, Targets
 from toolwire.service.service import Service
 from toolwire.sources.source import Source
 
 logger = logging.getLogger("toolwire")
-
-_POLL_SECONDS = 0.2
-
-Stamps = dict[Path, tuple[int, ...] | None]
 
 
 class _Made(NamedTuple):
@@ -37,41 +35,76 @@ class _Made(NamedTuple):
 
 
 class Gateway:
-    """Making one reads the file, and raises `ConfigError`. Entering it starts the sources and gives the service.
+    """Making one reads the file, and raises `ConfigError`. Its sources run as its service's lifespan.
 
     Args:
-        patience: How long entering waits for slow sources. Their tools are announced when they come.
+        patience: How long opening waits for slow sources. Their tools are announced when they come.
         reload_python: Whether saving a Python source's file loads it again.
     """
 
     def __init__(self, file: Path, *, patience: float | None = None, reload_python: bool = False) -> None:
         self._file = file.absolute()  # not resolved: a link may be pointed at a new file
-        self.folder = self._file.parent
+        self._folder = self._file.parent
         self._patience = patience
         self._reload_python = reload_python
-        self._seen = _stamps([self._file])
+        self._file_stamp = read_stamps([self._file])
         self._settings = read_settings(self._file)
-        if (
-            not self._settings.sources
-        ):  # an edit may switch the last one off, but there is no use in starting so
+        if not self._settings.sources:
             raise ConfigError(f"{self._file} names no source that is enabled.")
-        self.service = Service(**msgspec.structs.asdict(self._settings.service))
-        self._targets: dict[str, PythonTarget] = {}
+        self.service = Service(lifespan=self._running, **msgspec.structs.asdict(self._settings.service))
+        self._python_files: dict[str, PythonTarget] = {}
         self._made: dict[str, _Made] = {}
         self._made = self._make(self._settings)
         self._mounts: dict[str, Mount] = {}
         self._published: dict[int, CompiledTool] = {}
-        self._own_target = Target(self.folder.resolve() / file.name, self.service.name)
+        # A Python source's tools stay those of its own file, so that putting it behind a gateway keeps its claims.
         self._python_targets: dict[str, Target] = {}
-        """By tool id."""
+        own_target = Target(self._folder.resolve() / file.name, self.service.name)
+        self.targets = Targets(self._folder, lambda tool_id: self._python_targets.get(tool_id, own_target))
         self._tasks: set[asyncio.Task[None]] = set()
+        self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Service:
-        self._check_python_sources(self._made)
-        # Replicas share it, and two gateways that happen to share a store do not.
-        self._id = digest((self.service.store.id, str(self._file)))[:16]
-        self._apply(self._settings, self._made)
-        self._tasks.add(asyncio.create_task(self._follow_files()))
+        await self._stack.enter_async_context(self.service.open())
+        return self.service
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._stack.aclose()
+
+    @asynccontextmanager
+    async def _running(self) -> AsyncIterator[None]:
+        try:
+            async with self._vetted(self._made):
+                self._apply(self._settings, self._made)
+                await self._wait_for_sources()
+            loaded = self._file_stamp | {
+                file: stamp for made in self._made.values() for file, stamp in made.stamps.items()
+            }
+            self._tasks.add(asyncio.create_task(watch(self._files, loaded, self._reload, self._file.name)))
+            yield
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            closing = [mount.close(drain=False) for mount in self._mounts.values()]
+            await asyncio.gather(*self._tasks, *closing, return_exceptions=True)
+
+    @asynccontextmanager
+    async def _vetted(self, made: dict[str, _Made]) -> AsyncIterator[None]:
+        """Raises `ConfigError` unless every Python source can be served here, and its lifespan entered.
+
+        Each holds its lifespan itself once it runs.
+        """
+        async with AsyncExitStack() as lifespans:
+            for name, (source, _, _) in made.items():
+                if isinstance(source, PythonSource):
+                    with self._blaming(name):
+                        check_levels(source.service, self.service)
+                        check_store(source.service, source.folder, self.service)
+                        await lifespans.enter_async_context(source.service.lifespan.held())
+            yield
+            await asyncio.sleep(0)  # the sources that were just connected begin to run
+
+    async def _wait_for_sources(self) -> None:
         try:
             async with asyncio.timeout(self._patience):
                 for mount in list(self._mounts.values()):
@@ -79,50 +112,39 @@ class Gateway:
         except TimeoutError:
             slow = ", ".join(name for name, mount in self._mounts.items() if not mount.tried.is_set())
             logger.warning("Still starting, and without tools until then: %s.", slow)
-        except BaseException:
-            await self.__aexit__()
-            raise
-        return self.service
 
-    async def __aexit__(self, *exception: object) -> None:
-        for task in self._tasks:
-            task.cancel()
-        closing = [mount.close(drain=False) for mount in self._mounts.values()]
-        await asyncio.gather(*self._tasks, *closing, return_exceptions=True)
+    @contextmanager
+    def _blaming(self, source_name: str) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            raise ConfigError(f"{self._file}: sources.{source_name}: {error}") from None
 
-    def target_of(self, tool_id: str) -> Target:
-        """A Python source's tools stay those of its own file, so that putting it behind a gateway keeps its claims."""
-        return self._python_targets.get(tool_id, self._own_target)
-
-    def _check_python_sources(self, made: dict[str, _Made]) -> None:
-        for name, (source, address, _) in made.items():
-            try:
-                if isinstance(source, PythonSource):
-                    check_levels(source.service, self.service)
-                    check_store(source.service, self._targets[address.python or ""].folder, self.service)
-            except ConfigError as error:
-                raise ConfigError(f"{self._file}: sources.{name}: {error}") from None
+    def _files(self) -> list[Path]:
+        return [self._file, *(file for made in self._made.values() for file in made.stamps)]
 
     def _make(self, settings: Settings) -> dict[str, _Made]:
         made = {}
         for name, (address, _) in settings.sources.items():
             known = self._made.get(name)
-            is_same = known and known.address == address and _stamps(known.stamps) == known.stamps
-            try:
+            is_same = known and known.address == address and read_stamps(known.stamps) == known.stamps
+            with self._blaming(name):
                 made[name] = known if known and is_same else self._make_source(name, address)
-            except ConfigError as error:
-                raise ConfigError(f"{self._file}: sources.{name}: {error}") from None
         return made
 
     def _make_source(self, name: str, address: Address) -> _Made:
         if address.python is None:
-            stamps = _stamps(filter(None, [local_document(address, self.folder)]))
-            return _Made(imported_source(name, address, self.folder, self.service.limits), address, stamps)
-        target = self._targets.setdefault(address.python, PythonTarget(address.python, self.folder))
-        return _Made(PythonSource(target), address, _stamps(target.files if self._reload_python else ()))
+            stamps = read_stamps(filter(None, [local_document(address, self._folder)]))
+            return _Made(imported_source(name, address, self._folder, self.service.limits), address, stamps)
+        target = self._python_files.setdefault(address.python, PythonTarget(address.python, self._folder))
+        return _Made(
+            PythonSource(target), address, read_stamps(target.files() if self._reload_python else ())
+        )
 
     def _apply(self, settings: Settings, made: dict[str, _Made]) -> None:
         service = self.service
+        # Replicas share this id, and two gateways that happen to share a store do not.
+        gateway_id = digest((service.store.id, str(self._file)))[:16]
         for name in self._mounts.keys() - made.keys():
             task = asyncio.create_task(self._mounts.pop(name).close(drain=True))
             self._tasks.add(task)
@@ -130,7 +152,7 @@ class Gateway:
         for name, (address, policy) in settings.sources.items():
             is_new = name not in self._mounts
             if is_new:
-                importer = Importer(name, self._id, service.levels, service.prepare)
+                importer = Importer(name, gateway_id, service.levels, service.prepare)
                 self._mounts[name] = Mount(SourceHealth(name, address.kind, ""), importer, self._publish)
             mount = self._mounts[name]
             if is_new or made[name] is not self._made[name]:
@@ -147,9 +169,9 @@ class Gateway:
         wanted: dict[int, CompiledTool] = {}
         python_targets: dict[str, Target] = {}
         for name, mount in sorted(
-            self._mounts.items(), key=lambda one: (one[1].health.kind != "python", one[0])
+            self._mounts.items(), key=lambda named: (named[1].health.kind != "python", named[0])
         ):
-            python_target = self._python_target(name)
+            source = self._made[name].source
             for tool in mount.tools:
                 me = (name, tool.id)
                 rival = next(
@@ -158,8 +180,8 @@ class Gateway:
                 if rival is None:
                     owners[tool.id] = owners[tool.name] = me
                     wanted[id(tool)] = tool
-                    if python_target is not None:
-                        python_targets[tool.id] = python_target
+                    if isinstance(source, PythonSource):
+                        python_targets[tool.id] = source.target
                 elif tool.id not in mount.health.skipped:
                     reason = f"Its id or name is taken by {rival[1]!r} of source {rival[0]}."
                     mount.health.skipped = {**mount.health.skipped, tool.id: reason}
@@ -169,49 +191,10 @@ class Gateway:
         self.service.replace(gone, [tool for key, tool in wanted.items() if key not in self._published])
         self._published = wanted
 
-    def _python_target(self, name: str) -> Target | None:
-        source, address, _ = self._made[name]
-        if not isinstance(source, PythonSource):
-            return None
-        return Target(self._targets[address.python or ""].module_file, source.service.name)
-
-    async def _follow_files(self) -> None:
-        """Polling also sees a file that is replaced by a rename, or behind a link, as in a ConfigMap."""
-        self._seen |= {file: stamp for made in self._made.values() for file, stamp in made.stamps.items()}
-        previous = self._seen
-        while True:
-            await asyncio.sleep(_POLL_SECONDS)
-            now = _stamps(self._seen)
-            if now != self._seen and now == previous:  # it has changed, and is no longer being written
-                self._seen = now
-                await self._reload()
-            previous = now
-
     async def _reload(self) -> None:
-        try:
-            settings = read_settings(self._file)
-            if settings.service != self._settings.service:
-                raise ConfigError(
-                    f"{self._file}: name, levels, repair and limits change only with a restart."
-                )
-            made = await asyncio.to_thread(self._make, settings)
-            self._check_python_sources(made)
-        except ConfigError as error:
-            logger.error("Not reloaded; the last good tools are still served. %s", error)
-            return
-        self._apply(settings, made)
-        files = {file: stamp for one in made.values() for file, stamp in one.stamps.items()}
-        self._seen = {self._file: self._seen[self._file]} | files
-        logger.info("Reloaded %s.", self._file.name)
-
-
-def _stamps(files: Iterable[Path]) -> Stamps:
-    return {file: _stamp(file) for file in files}
-
-
-def _stamp(file: Path) -> tuple[int, ...] | None:
-    try:
-        status = file.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+        settings = read_settings(self._file)
+        if settings.service != self._settings.service:
+            raise ConfigError(f"{self._file}: name, levels, repair and limits change only with a restart.")
+        made = await asyncio.to_thread(self._make, settings)
+        async with self._vetted(made):
+            self._apply(settings, made)

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from toolwire.config.settings import Policy
 from toolwire.core.health import SourceHealth
 from toolwire.core.values import number_of
-from toolwire.gateway.connection import Connection
-from toolwire.gateway.imports import Importer
+from toolwire.gateway.imports import Importer, SourceRunner
 from toolwire.gateway.rules import Withheld
 from toolwire.service.compiled_tool import CompiledTool
 from toolwire.sources.source import Source, SourceTools
@@ -28,8 +27,8 @@ class Mount:
         self._importer = importer
         self._publish = publish
         self._policy = Policy()
-        self._current: Connection | None = None
-        self._next: tuple[Connection, str] | None = None
+        self._current: SourceRunner | None = None
+        self._next: tuple[SourceRunner, str] | None = None
         self._imported: tuple[SourceTools, Policy] | None = None
         self._withheld = ""
         """Why none of its tools is served, though it is connected."""
@@ -40,7 +39,7 @@ class Mount:
     def connect(self, source: Source, kind: str) -> None:
         if self._next is not None:
             self._retire(self._next[0])
-        self._next = (Connection(source, self._changed.set), kind)
+        self._next = (SourceRunner(source, self._changed.set), kind)
 
     def apply(self, policy: Policy) -> None:
         self._policy = policy
@@ -54,7 +53,7 @@ class Mount:
         closing = [connection.close(drain=drain) for connection in connections]
         await asyncio.gather(self._follower, *closing, *self._retiring, return_exceptions=True)
 
-    def _retire(self, connection: Connection) -> None:
+    def _retire(self, connection: SourceRunner) -> None:
         task = asyncio.create_task(connection.close(drain=True))
         self._retiring.add(task)
         task.add_done_callback(self._retiring.discard)
@@ -80,7 +79,7 @@ class Mount:
             if self.health.state != "starting":
                 self.tried.set()
 
-    async def _import(self, connection: Connection, offer: SourceTools, policy: Policy) -> None:
+    async def _import(self, connection: SourceRunner, offer: SourceTools, policy: Policy) -> None:
         # Policies are compared by identity, because two whose success codes are 0 and `false` are equal.
         if self._imported is not None and self._imported[0] is offer and self._imported[1] is policy:
             return
@@ -93,14 +92,14 @@ class Mount:
             self._withhold(f"Its tools are withheld. {cause}")
             return
         self._withheld = ""
-        for one in imported:
-            one.relay.connection, one.relay.handler = connection, one.handler
+        for tool in imported:
+            tool.relay.connection, tool.relay.handler = connection, tool.handler
         news = [(id, reason) for id, reason in skipped.items() if self.health.skipped.get(id) != reason]
         for id, reason in news[:_SKIPS_LOGGED]:
             logger.warning("Source %s: %r is left out. %s", self.health.name, id, reason)
         if len(news) > _SKIPS_LOGGED:
             logger.warning("Source %s: %d more are left out.", self.health.name, len(news) - _SKIPS_LOGGED)
-        self.tools, self._imported = [one.served for one in imported], (offer, policy)
+        self.tools, self._imported = [tool.served for tool in imported], (offer, policy)
         self.health.tools, self.health.skipped = len(imported), skipped
         self._publish()
 

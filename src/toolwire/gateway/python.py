@@ -9,7 +9,6 @@ import types
 from pathlib import Path
 
 from toolwire.core.errors import ConfigError
-from toolwire.gateway.authentication import apply_reloaded, refuse_as_source
 from toolwire.service.service import Service
 
 _PACKAGE = Path(__file__).parent.parent
@@ -24,8 +23,6 @@ class PythonTarget:
 
     def __init__(self, target: str, gateway_folder: Path | None = None) -> None:
         self._target = target
-        self._is_source = gateway_folder is not None
-        self._first: Service | None = None
         source, colon, name = target.rpartition(":")
         self._name = name if colon and name.isidentifier() else None
         self._source = source if self._name else target
@@ -43,10 +40,9 @@ class PythonTarget:
             raise ConfigError(
                 f"There is no file {self.file}. Give a .py, .toml or .json file, or module:name."
             )
+        self.forget_modules()
         for folder in (Path.cwd(), self.folder):
             _make_importable(folder)
-        for name in self._imported:
-            sys.modules.pop(name, None)
         importlib.invalidate_caches()
         before = set(sys.modules)
         try:
@@ -55,14 +51,12 @@ class PythonTarget:
             raise ConfigError(f"{self._target} cannot be loaded. {_explain(error)}") from error
         finally:
             self._imported = {name for name in sys.modules.keys() - before if self._is_own(sys.modules[name])}
-        service = self._service_in(module)
-        if self._is_source:
-            refuse_as_source(service, self.module_file)
-        elif self._first is None:
-            self._first = service
-        else:  # the first service is still the one that is served, with the tools of this one
-            apply_reloaded(self._first, service, self.module_file)
-        return service
+        return self._service_in(module)
+
+    def forget_modules(self) -> None:
+        """The next import of its own modules reads them anew: after an edit, or from another copy of the project."""
+        for name in self._imported:
+            sys.modules.pop(name, None)
 
     @property
     def module_file(self) -> Path | None:
@@ -70,15 +64,18 @@ class PythonTarget:
         file = self.file or getattr(sys.modules.get(self._source), "__file__", None)
         return Path(file).resolve() if file else None
 
-    @property
-    def files(self) -> list[Path]:
-        """Its own, as of the last load."""
+    def files(self) -> set[Path]:
+        """Its own modules as of the last load, and those beside them, which a broken edit may have failed to import."""
         modules = filter(None, map(sys.modules.get, self._imported))
-        return [*filter(None, [self.file]), *(Path(module.__file__ or "") for module in modules)]
+        files = {Path(file) for module in modules if (file := vars(module).get("__file__"))}
+        folders = {self.folder, *(file.parent for file in files)}
+        return files.union(filter(None, [self.file]), *(folder.glob("[!.]*.py") for folder in folders))
 
     def _is_own(self, module: types.ModuleType) -> bool:
-        file = getattr(module, "__dict__", {}).get("__file__")
-        return isinstance(file, str) and Path(file).is_relative_to(self.folder) and _is_users(file)
+        """A package without an `__init__.py` has no file, only folders."""
+        names = getattr(module, "__dict__", {})
+        place = names.get("__file__") or next(iter(names.get("__path__") or ()), None)
+        return isinstance(place, str) and Path(place).is_relative_to(self.folder) and _is_users(place)
 
     @staticmethod
     def _run_file(file: Path) -> types.ModuleType:
@@ -104,10 +101,15 @@ class PythonTarget:
 
 
 def _make_importable(folder: Path) -> None:
-    """After the standard library, which a user's file must not hide, and before installed packages."""
-    if str(folder) not in sys.path:
-        installed = [index for index, entry in enumerate(sys.path) if entry.endswith("-packages")]
-        sys.path.insert(min(installed, default=len(sys.path)), str(folder))
+    """After the standard library, which a user's file must not hide, and before all else that comes after it."""
+    entries = [entry for entry in sys.path if Path(entry).resolve() != folder]
+    standard = [index for index, entry in enumerate(entries) if _is_standard_library(entry)]
+    entries.insert(max(standard, default=-1) + 1, str(folder))
+    sys.path[:] = entries
+
+
+def _is_standard_library(entry: str) -> bool:
+    return Path(entry).is_relative_to(sysconfig.get_path("stdlib")) and "-packages" not in entry
 
 
 def _is_users(file: str) -> bool:

@@ -1,26 +1,29 @@
-"""Whatever a command's TARGET names, behind one interface."""
+"""Whatever a command's TARGET names: a gateway's file, or a Python service."""
 
+import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Protocol
 
 from toolwire.core.tool import ToolInfo
+from toolwire.core.versions import ToolVersions
 from toolwire.gateway.python import PythonTarget
-from toolwire.service.default_store import Target
+from toolwire.gateway.python_checks import apply_reloaded
+from toolwire.gateway.watch import read_stamps, watch
+from toolwire.service.compiled_tool import CompiledTool
+from toolwire.service.hosting import Target, Targets
 from toolwire.service.service import Service
 
-Vet = Callable[[Sequence[ToolInfo]], None]
+CheckTools = Callable[[Sequence[ToolInfo]], None]
 """Raises `ConfigError` for tools that must not be served."""
 
 
 class Loaded(Protocol):
-    """Its service can be set up before it is entered, and has its tools while it is."""
+    """A target that has been read. Entering it opens its service, which then has its tools."""
 
     service: Service
-    folder: Path
-
-    def target_of(self, tool_id: str) -> Target: ...
+    targets: Targets
 
     async def __aenter__(self) -> Service: ...
 
@@ -32,51 +35,61 @@ def is_gateway(target: str) -> bool:
 
 
 def load_target(
-    target: str, *, reload: bool = False, patience: float | None = None, vet: Vet = lambda tools: None
+    target: str,
+    *,
+    reload: bool = False,
+    patience: float | None = None,
+    check: CheckTools = lambda tools: None,
 ) -> Loaded:
-    """Raises `ConfigError`. `vet` is asked about each reload of a Python target."""
+    """Raises `ConfigError`. `check` is asked about each reload of a Python target."""
     if is_gateway(target):
         from toolwire.gateway.gateway import Gateway
 
         return Gateway(Path(target), patience=patience, reload_python=reload)
-    return _Python(PythonTarget(target), reload, vet)
+    return _PythonService(PythonTarget(target), reload, check)
 
 
-def use_store(loaded: Loaded, location: str | None) -> None:
-    """Give the service the store at `location`, or else the one that it names, or else its folder's default."""
-    if location:
-        loaded.service.keeper.move_to(location)
-    else:
-        loaded.service.keeper.default_to(loaded.folder, loaded.target_of)
+class _PythonService:
+    """The service that was loaded first stays the one that is served. After an edit it shows the new one's tools."""
 
-
-class _Python:
-    def __init__(self, target: PythonTarget, reload: bool, vet: Vet) -> None:
-        self.service = target.load()
-        self.folder = target.folder
+    def __init__(self, target: PythonTarget, reload: bool, check: CheckTools) -> None:
+        self.service = self._latest = target.load()
+        own_target = Target(target.module_file, self.service.name)
+        self.targets = Targets(target.folder, lambda tool_id: own_target)
         self._target = target
-        self._own_target = Target(target.module_file, self.service.name)
-        self._reload = reload
-        self._vet = vet
-        self._watching = ExitStack()
-
-    def target_of(self, tool_id: str) -> Target:
-        return self._own_target
+        self._stamps = read_stamps(target.files()) if reload else None
+        self._check = check
+        self._stack = AsyncExitStack()
+        self._holding_latest = AsyncExitStack()
 
     async def __aenter__(self) -> Service:
-        if self._reload:
-            from toolwire.gateway.reload import Mirror, reloading
-
-            mirror = Mirror(self.service)
-            self._watching.enter_context(
-                reloading(self.folder, lambda path: path.suffix == ".py", lambda: mirror.show(self._load()))
-            )
+        self._stack.push_async_callback(lambda: self._holding_latest.aclose())
+        await self._stack.enter_async_context(self.service.open())
+        if self._stamps is not None:
+            watching = watch(self._target.files, self._stamps, self._reload, self.service.name)
+            self._stack.callback(asyncio.create_task(watching).cancel)
         return self.service
 
     async def __aexit__(self, *exception: object) -> None:
-        self._watching.close()
+        await self._stack.aclose()
 
-    def _load(self) -> Service:
-        service = self._target.load()
-        self._vet(service.catalog.tools())
-        return service
+    async def _reload(self) -> None:
+        latest = await asyncio.to_thread(self._target.load)
+        self._check(latest.catalog.tools())
+        async with AsyncExitStack() as holding:
+            await holding.enter_async_context(latest.lifespan.held())
+            apply_reloaded(self.service, latest, self._target.module_file)
+            self.service.replace(self._latest.catalog.tools(), latest.catalog.tools())
+            holding.enter_context(latest.catalog.listen(self._copy_change))
+            previous, self._holding_latest, self._latest = self._holding_latest, holding.pop_all(), latest
+        async with previous:
+            if self.service.lifespan.function or latest.lifespan.function:
+                await self.service.drain()  # calls of the previous tools may still use its lifespan
+
+    def _copy_change(
+        self, before: ToolVersions[CompiledTool] | None, after: ToolVersions[CompiledTool] | None
+    ) -> None:
+        """The edited code adds and removes tools on its own service, which is not the served one."""
+        self.service.replace(
+            before.by_version.values() if before else (), after.by_version.values() if after else ()
+        )

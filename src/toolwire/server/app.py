@@ -1,22 +1,27 @@
 """The ASGI app."""
 
 import asyncio
-import os
-from collections.abc import Awaitable, Callable, Iterable
+import contextvars
+import functools
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from toolwire.core import messages
 from toolwire.core.call import Request
 from toolwire.core.caller import Caller
 from toolwire.core.delivery import Delivery
 from toolwire.core.errors import ConfigError, Failure, failure
-from toolwire.core.feed import Change
+from toolwire.core.feed import Change, Feed
 from toolwire.core.result import Result
 from toolwire.core.toolset import Listing
 from toolwire.core.values import encode, shorten
 from toolwire.server.authenticator import Authenticate, Authenticator
 from toolwire.server.console.route import ConsoleRoute
 from toolwire.server.disconnect import while_connected
+from toolwire.server.events import EventStream
 from toolwire.server.http import (
     Disconnected,
     Headers,
@@ -34,13 +39,14 @@ from toolwire.server.lists import Lists
 from toolwire.server.mcp.route import McpRoute
 from toolwire.server.readings import Readings
 from toolwire.server.stopping import Stopping
-from toolwire.server.updates import stream_updates
-from toolwire.service.default_store import Target, importing_file
+from toolwire.service.hosting import hosting_of_app
 from toolwire.service.service import Service
 from toolwire.wire import function_call, gbz_service, mcp_server
 
+logger = logging.getLogger("toolwire")
 
-class Exchange(NamedTuple):
+
+class HttpExchange(NamedTuple):
     scope: Scope
     headers: Headers
     receive: Receive
@@ -49,7 +55,7 @@ class Exchange(NamedTuple):
 
 class _Route(NamedTuple):
     method: str
-    handle: Callable[[Exchange], Awaitable[None]]
+    handle: Callable[[HttpExchange], Awaitable[None]]
     write_refusal: Callable[[Failure], bytes] = gbz_service.write_refusal
 
 
@@ -60,7 +66,13 @@ def create_app(
     authenticate: Authenticate | None = None,
     allowed_origins: Iterable[str] = (),
 ) -> "App":
-    """An ASGI app for `service`. It needs no lifespan, so it also mounts in FastAPI or Starlette.
+    """An ASGI app for `service`. It also mounts in FastAPI or Starlette, and then opens at its first request.
+
+    Example:
+        ```python
+        app = FastAPI()
+        app.mount("/tools", create_app(service))
+        ```
 
     Args:
         no_auth: Admit callers without a key from anywhere, at the lowest level.
@@ -70,22 +82,14 @@ def create_app(
     """
     if not isinstance(service, Service):
         raise ConfigError(f"create_app takes a Service, not {service!r}.")
-    if service.keeper.is_in_memory_by_default:
-        _choose_store(service)
-    service.keeper.store()  # a store that cannot be opened is reported now, not at the first call
-    return App(
-        service,
-        Authenticator(service, no_auth=no_auth, allowed_origins=allowed_origins, authenticate=authenticate),
+    if service.hosting is None:
+        service.host(hosting_of_app(service.name, service.own_store))
+    _ = service.store  # a store that cannot be opened is reported now, not at the first call
+    authenticator = Authenticator(
+        service, no_auth=no_auth, allowed_origins=allowed_origins, authenticate=authenticate
     )
-
-
-def _choose_store(service: Service) -> None:
-    """In memory, a restart or a second worker would run a resent write again."""
-    if location := os.environ.get("TOOLWIRE_STORE"):
-        service.keeper.move_to(location)
-    else:
-        folder, file = importing_file()
-        service.keeper.default_to(folder, lambda tool_id: Target(file, service.name))
+    service.authenticators.append(authenticator)
+    return App(service, authenticator)
 
 
 class App:
@@ -97,6 +101,7 @@ class App:
         """Shared with the other processes that serve the same port."""
         self._service = service
         self._authenticator = authenticator
+        self._holder = _ServiceHolder(service, self.stopping)
         self._console = ConsoleRoute(service, authenticator)
         self._readings = Readings(service)
         self._descriptors = Lists(service, "gbz185", lambda tool, _: gbz_service.write_descriptor(tool))
@@ -121,14 +126,17 @@ class App:
         path = route_path(scope)
         route = self._routes.get(path) or self._routes.get(path.removesuffix("/"))
         try:
+            if asyncio.get_running_loop() not in self._holder.open_on and path != "/healthz":
+                await self._holder.open_until_stop()
             if route is None:
                 if self._console.serves(path):
                     return await self._console(scope, receive, send)
                 known = ", ".join(f"{route.method} {path}" for path, route in self._routes.items())
-                raise HttpFailure(404, f"There is no route {shorten(path, 100)!r}. The routes: {known}.")
+                raise HttpFailure(404, messages.text("http.no_route", path=shorten(path, 100), routes=known))
             if scope["method"] != route.method and scope["method"] not in route.method.split(", "):
-                raise HttpFailure(405, f"{path} takes {route.method}.", (b"allow", route.method.encode()))
-            await route.handle(Exchange(scope, dict(scope["headers"]), receive, send))
+                message = messages.text("http.method", path=path, methods=route.method)
+                raise HttpFailure(405, message, (b"allow", route.method.encode()))
+            await route.handle(HttpExchange(scope, dict(scope["headers"]), receive, send))
         except Failure as refusal:
             await refuse(
                 send, refusal, (route.write_refusal if route else gbz_service.write_refusal)(refusal)
@@ -137,7 +145,7 @@ class App:
             pass
         return None
 
-    async def _gbz(self, exchange: Exchange) -> None:
+    async def _gbz(self, exchange: HttpExchange) -> None:
         scope, headers, receive, send = exchange
         service = self._service
         caller = await self._authenticator.authenticate(scope, headers)
@@ -155,12 +163,12 @@ class App:
             answer = gbz_service.write_notice(Change(versions.stable) for versions in service.visible(caller))
         return await respond(send, answer)
 
-    async def _function_tools(self, exchange: Exchange) -> None:
+    async def _function_tools(self, exchange: HttpExchange) -> None:
         caller = await self._authenticator.authenticate(exchange.scope, exchange.headers)
         session_id = function_call.read_session(exchange.scope["query_string"])
         await respond(exchange.send, self._metas.array(caller, session_id))
 
-    async def _function_call(self, exchange: Exchange) -> None:
+    async def _function_call(self, exchange: HttpExchange) -> None:
         scope, headers, receive, send = exchange
         limits = self._service.limits
         caller = await self._authenticator.authenticate(scope, headers)
@@ -170,31 +178,41 @@ class App:
             [result] = await self._invoke(request, caller, exchange)
             await respond(send, function_call.write_response(result))
 
-    def _invoke(self, request: Request, caller: Caller, exchange: Exchange) -> Awaitable[list[Result]]:
+    def _invoke(self, request: Request, caller: Caller, exchange: HttpExchange) -> Awaitable[list[Result]]:
         if b"traceparent" in exchange.headers:
             request.trace_parent = read_trace_headers(exchange.scope)
         return while_connected(exchange.receive, self._service.invoke(request, caller), request.delivery)
 
-    async def _updates(self, exchange: Exchange) -> None:
-        scope, headers, receive, send = exchange
-        caller = await self._authenticator.authenticate(scope, headers)
-        with self._service.feed(caller) as feed, self.stopping.closes(feed.close):
-            await stream_updates(
-                feed, self._authenticator.until_changed(scope, headers, caller), receive, send
-            )
+    async def _updates(self, exchange: HttpExchange) -> None:
+        """Flow 5.2: table 4 messages as Server-Sent Events."""
+        authenticate = functools.partial(self._authenticator.authenticate, exchange.scope, exchange.headers)
+        events = EventStream(exchange.send)
 
-    async def _health(self, exchange: Exchange) -> None:
+        async def announce(feed: Feed) -> None:
+            await events.open()
+            async for changes in feed:
+                await events.write_data(gbz_service.write_notice(changes))
+
+        with self._authenticator.feed_while_admitted(await authenticate(), authenticate) as feed:
+            try:
+                with self.stopping.closes(feed.close):
+                    await while_connected(exchange.receive, announce(feed))
+            finally:
+                events.release()
+        await events.end()
+
+    async def _health(self, exchange: HttpExchange) -> None:
         await respond(exchange.send, b'{"status":"ok"}')
 
-    async def _readiness(self, exchange: Exchange) -> None:
+    async def _readiness(self, exchange: HttpExchange) -> None:
         if self.stopping.begun:
-            raise failure("overloaded", "The service is stopping.")
+            raise failure("overloaded", messages.text("http.stopping"))
         down = sum(source.state != "up" for source in self._service.sources)
         faults = {"sourcesDown": down, "storeDown": not self._service.store.is_up}
         faults = {name: fault for name, fault in faults.items() if fault}
         await respond(exchange.send, encode({"status": "degraded" if faults else "ready", **faults}))
 
-    async def _metrics(self, exchange: Exchange) -> None:
+    async def _metrics(self, exchange: HttpExchange) -> None:
         await self._authenticator.authenticate_operator(exchange.scope, exchange.headers, or_anonymous=True)
         text = await asyncio.to_thread(self._scrape)
         await respond(exchange.send, text, media_type=b"text/plain; version=0.0.4; charset=utf-8")
@@ -205,11 +223,9 @@ class App:
         try:
             return write_metrics(self._readings.of_all_workers())
         except OSError as error:
-            raise failure(
-                "overloaded", f"The workers' metrics cannot be gathered: {error.strerror}."
-            ) from None
+            raise failure("overloaded", messages.text("http.metrics", cause=error.strerror)) from None
 
-    async def _description(self, exchange: Exchange) -> None:
+    async def _description(self, exchange: HttpExchange) -> None:
         from toolwire.server.description import write_description  # it loads a YAML parser
 
         mount = exchange.scope.get("root_path", "")
@@ -220,10 +236,64 @@ class App:
             return await send({"type": "websocket.close"})
         await receive()
         self.stopping.begun = False
-        if self.workers_folder is not None:
-            self._readings.share(self.workers_folder)
-        await send({"type": "lifespan.startup.complete"})
-        await receive()
-        await self._service.release()
+        async with AsyncExitStack() as stack:
+            try:
+                await stack.enter_async_context(self._holder.open())
+            except ConfigError as error:
+                return await send({"type": "lifespan.startup.failed", "message": str(error)})
+            if self.workers_folder is not None:
+                self._readings.share(self.workers_folder)
+            await send({"type": "lifespan.startup.complete"})
+            await receive()
         self._readings.close()
         return await send({"type": "lifespan.shutdown.complete"})
+
+
+class _ServiceHolder:
+    """Keeps a service open on each loop that serves it: from the ASGI lifespan or, if mounted, the first request."""
+
+    def __init__(self, service: Service, stopping: Stopping) -> None:
+        self.open_on: set[asyncio.AbstractEventLoop] = set()
+        self._service = service
+        self._stopping = stopping
+        self._openings: dict[asyncio.AbstractEventLoop, tuple[asyncio.Task[None], asyncio.Event]] = {}
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        loop = asyncio.get_running_loop()
+        try:
+            async with self._service.open():
+                self.open_on.add(loop)
+                yield
+        finally:
+            self.open_on.discard(loop)
+
+    async def open_until_stop(self) -> None:
+        """Raises `Failure` if the service cannot be opened. The next request then tries again."""
+        loop = asyncio.get_running_loop()
+        if loop not in self._openings:
+            if self._stopping.begun and self._service.lifespan.function:  # nothing would leave it again
+                raise failure("overloaded", messages.text("http.stopping"), retry_after=1.0)
+            tried = asyncio.Event()
+            # The task gets an empty context, or it would keep this request's trace and variables for good.
+            self._openings[loop] = (
+                loop.create_task(self._stay_open(tried), context=contextvars.Context()),
+                tried,
+            )
+        await self._openings[loop][1].wait()
+        if loop not in self.open_on:
+            raise failure("overloaded", messages.text("http.cannot_start"), retry_after=1.0)
+
+    async def _stay_open(self, tried: asyncio.Event) -> None:
+        """Until a signal, or until the loop ends and cancels this."""
+        stop = asyncio.Event()
+        try:
+            with self._stopping.closes(stop.set, delays_signal=True):
+                async with self.open():
+                    tried.set()
+                    await stop.wait()
+        except ConfigError as error:
+            logger.error("The service cannot start. %s", error, exc_info=error.__cause__)
+        finally:
+            del self._openings[asyncio.get_running_loop()]
+            tried.set()

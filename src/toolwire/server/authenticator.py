@@ -1,4 +1,4 @@
-"""Who may come in."""
+"""Who calls: keys, anonymous callers on this machine, sign-in links, and an application's own check."""
 
 import asyncio
 import contextlib
@@ -9,11 +9,13 @@ import logging
 import re
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import TypeAlias
 
+from toolwire.core import messages
 from toolwire.core.caller import Caller
 from toolwire.core.errors import Failure, failure
+from toolwire.core.feed import Feed
 from toolwire.core.values import shorten
 from toolwire.server.http import Headers, Scope
 from toolwire.service.service import Service
@@ -64,68 +66,62 @@ def is_local(scope: Scope, headers: Headers) -> bool:
     )
 
 
-def authenticators_of(service: Service) -> list["Authenticator"]:
-    """All that were made for it. They are kept on the service, because a mounted app is found nowhere else."""
-    authenticators: list[Authenticator] = vars(service).setdefault("_authenticators", [])
-    return authenticators
-
-
 class Authenticator:
+    """Finds the caller of a request: by the application's own function if it gave one, or else by a key."""
+
     def __init__(
         self,
         service: Service,
         *,
-        no_auth: bool,
-        allowed_origins: Iterable[str],
-        authenticate: Authenticate | None,
+        no_auth: bool = False,
+        allowed_origins: Iterable[str] = (),
+        authenticate: Authenticate | None = None,
     ) -> None:
-        self._store = service.keeper.store
+        self.custom = authenticate
         self.anonymous = Caller("(anonymous)", service.levels[0])
+        self._service = service
         self._signed_in = Caller("(console)", service.levels[-1], operator=True)
         self._no_auth = no_auth
         self._origins = {origin.rstrip("/").lower().encode() for origin in allowed_origins}
-        self.custom = authenticate
-        authenticators_of(service).append(self)
 
     async def authenticate(self, scope: Scope, headers: Headers) -> Caller:
-        """Raises `Failure` to turn the request away."""
+        """The caller of an HTTP request. Raises `Failure` to refuse it."""
         if b"origin" in headers:
             self._check_origin(headers)
         if self.custom is not None:
             return await _ask(self.custom, headers)
-        settings = self._store().settings
-        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer":
-            if self._no_auth or (not settings.keys and is_local(scope, headers)):
-                return self.anonymous
-            cause = "A key is needed: send it as Authorization: Bearer KEY."
-            if not settings.keys:
-                cause += (
-                    " Without one, only this machine is admitted, and not through a proxy or over HTTP/1.0,"
-                    " unless the service runs with --no-auth."
-                )
-            raise _turned_away(cause)
-        hashed = hash_of(secret.strip())
+        if (key := _bearer_token(headers)) is not None:
+            return await self.caller_with_key(key)
+        return self.caller_without_key(is_from_here=is_local(scope, headers))
+
+    def caller_without_key(self, *, is_from_here: bool) -> Caller:
+        has_keys = bool(self._service.store.settings.keys)
+        if self._no_auth or (is_from_here and not has_keys):
+            return self.anonymous
+        raise failure("unauthenticated", messages.text("auth.key_needed" if has_keys else "auth.not_local"))
+
+    async def caller_with_key(self, secret: bytes) -> Caller:
+        settings, hashed = self._service.store.settings, hash_of(secret)
         if hashed not in settings.keys:
             await settings.look_again()
         key = settings.keys.get(hashed)
         if key is None:
-            raise _turned_away("This key is not known here.")
+            raise failure("unauthenticated", messages.text("auth.key_unknown"))
         if key.revoked_at is not None:
-            raise _turned_away("This key was revoked.")
+            raise failure("unauthenticated", messages.text("auth.key_revoked"))
         if key.expires_at is not None and key.expires_at <= time.time():
-            raise _turned_away("This key has expired.")
+            raise failure("unauthenticated", messages.text("auth.key_expired"))
         return key.caller
 
     async def authenticate_operator(
         self, scope: Scope, headers: Headers, *, or_anonymous: bool = False
     ) -> Caller:
         """By an operator's key, or by the secret of a sign-in link in its place. Raises `Failure`."""
-        settings = self._store().settings
-        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
-        # A link is no way around an application's own check.
-        may_be_link = scheme.lower() == b"bearer" and self.custom is None
-        if may_be_link and (hashed := hash_of(secret.strip())) not in settings.keys:
+        settings = self._service.store.settings
+        secret = (
+            _bearer_token(headers) if self.custom is None else None
+        )  # a link is no way around the app's check
+        if secret is not None and (hashed := hash_of(secret)) not in settings.keys:
             if hashed not in settings.sign_ins:
                 await settings.look_again()
             if settings.sign_ins.get(hashed, 0) > time.time():
@@ -135,17 +131,31 @@ class Authenticator:
         caller = await self.authenticate(scope, headers)
         if not caller.operator and not (or_anonymous and caller is self.anonymous):
             reason = "unauthenticated" if caller is self.anonymous else "forbidden"
-            raise failure(reason, "This needs an operator's key: toolwire keys create NAME --operator")
+            raise failure(reason, messages.text("auth.operator_needed"))
         return caller
 
-    async def until_changed(self, scope: Scope, headers: Headers, caller: Caller) -> None:
-        """Returns once the same request would no longer be admitted as `caller`."""
-        with contextlib.suppress(Failure):
-            while True:
-                # An application's own check may be costly.
-                await asyncio.sleep(0.5 if self.custom is None else 15.0)
-                if await self.authenticate(scope, headers) != caller:
-                    return
+    @contextlib.contextmanager
+    def feed_while_admitted(
+        self, caller: Caller, check_again: Callable[[], Awaitable[Caller]]
+    ) -> Iterator[Feed]:
+        """Changes to the caller's tools. The feed ends once `check_again` refuses, or gives another caller."""
+
+        async def until_changed() -> None:
+            with contextlib.suppress(Failure):
+                while True:
+                    await asyncio.sleep(
+                        0.5 if self.custom is None else 15.0
+                    )  # an app's own check may be costly
+                    if await check_again() != caller:
+                        return
+
+        with self._service.feed(caller) as feed:
+            checking = asyncio.create_task(until_changed())
+            checking.add_done_callback(lambda _: feed.close())
+            try:
+                yield feed
+            finally:
+                checking.cancel()
 
     def _check_origin(self, headers: Headers) -> None:
         """A page's own origin counts only where DNS rebinding cannot forge it: on loopback, or with a key."""
@@ -153,12 +163,12 @@ class Authenticator:
         trusted = _is_loopback_host(host) or b"authorization" in headers
         if origin not in self._origins and not (trusted and origin.partition(b"://")[2] == host):
             shown = shorten(origin.decode("latin-1"), 100)
-            raise failure("forbidden", f"The Origin {shown!r} is not allowed. Allow it with --allow-origin.")
+            raise failure("forbidden", messages.text("auth.origin", origin=shown))
 
 
-def _turned_away(cause: str) -> Failure:
-    advice = "The service's operator makes one with: toolwire keys create NAME --authority LEVEL"
-    return failure("unauthenticated", f"{cause} {advice}")
+def _bearer_token(headers: Headers) -> bytes | None:
+    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+    return token.strip() if scheme.lower() == b"bearer" else None
 
 
 async def _ask(authenticate: Authenticate, headers: Headers) -> Caller:
@@ -181,4 +191,4 @@ async def _ask(authenticate: Authenticate, headers: Headers) -> Caller:
         return caller
     if caller is not None:
         logger.error("authenticate must return a Caller or None, not a %s.", type(caller).__name__)
-    raise failure("unauthenticated", "The service did not accept these credentials.")
+    raise failure("unauthenticated", messages.text("auth.refused"))

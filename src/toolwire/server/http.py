@@ -4,6 +4,7 @@ import math
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any, TypeAlias
 
+from toolwire.core import messages
 from toolwire.core.errors import Failure, failure
 from toolwire.core.tracing import TraceParent, read_parent
 from toolwire.core.values import shorten
@@ -66,15 +67,17 @@ async def read_json_body(headers: Headers, receive: Receive, limit: int) -> byte
         received += len(chunks[-1])
         if not event.get("more_body") and received <= limit:
             return b"".join(chunks)
-    raise failure("too_large", f"The body is larger than the limit of {limit} bytes.")
+    raise failure("too_large", messages.text("http.body_too_large", limit=limit))
 
 
 def _check_content_type(content_type: bytes) -> None:
     """A web page can post a form to any address unasked, but not JSON."""
     media_type = content_type.partition(b";")[0].strip().lower()
     if media_type != b"application/json" and not media_type.endswith(b"+json"):
-        sent = repr(shorten(content_type.decode("latin-1"), 80)) if content_type else "missing"
-        raise HttpFailure(415, f"Content-Type must be application/json, and is {sent}.")
+        sent = shorten(content_type.decode("latin-1"), 80)
+        raise HttpFailure(
+            415, messages.text("http.content_type" if sent else "http.no_content_type", sent=sent)
+        )
 
 
 async def respond(

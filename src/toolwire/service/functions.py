@@ -1,12 +1,16 @@
-"""A Python function as a `Tool`."""
+"""A Python function as a `Tool`, and the threads on which a blocking one runs."""
 
 import asyncio
 import contextvars
 import functools
 import inspect
+import threading
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any
 
+from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, failure
 from toolwire.core.tool import Handler, Tool
@@ -15,7 +19,6 @@ from toolwire.schema.output import data_schema
 from toolwire.service.compiled_tool import Proven, is_proven
 from toolwire.service.sdk_results import as_tool_error
 from toolwire.service.signature import Signature
-from toolwire.service.threads import ToolThreadPool
 
 
 def function_tool(function: Callable[..., Any], threads: int, **options: Any) -> Tool:
@@ -46,13 +49,15 @@ def function_tool(function: Callable[..., Any], threads: int, **options: Any) ->
 
 def _handler(function: Callable[..., Any], signature: Signature, name: str, threads: int) -> Handler:
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-    lane = None if is_async else ToolThreadPool(name, threads)
+    pool = None if is_async else ToolThreadPool(name, threads)
 
     def dump(value: Any) -> Any:
         try:
             return signature.dump(value)
         except NotJson as error:
-            raise failure("invalid_output", f"The output of {name} is not JSON: {error}") from error
+            raise failure(
+                "invalid_output", messages.text("call.output_not_json", tool=name, cause=error)
+            ) from error
 
     def run_blocking(positional: list[Any], keywords: dict[str, Any]) -> Any:
         """The result is read on the tool's thread too, since an ORM's object may query for a field."""
@@ -65,11 +70,10 @@ def _handler(function: Callable[..., Any], signature: Signature, name: str, thre
             keywords.pop(declared.name, declared.default) for declared in signature.positional
         ]
         try:
-            if lane is None:
+            if pool is None:
                 return dump(await function(*positional, **keywords))
             work = functools.partial(contextvars.copy_context().run, run_blocking, positional, keywords)
-            ctx._thread_job = lane.submit(work)
-            value = await asyncio.wrap_future(ctx._thread_job)
+            value = await pool.run(work, ctx.remaining)
             # An async function behind a plain decorator has not run yet.
             return dump(await value) if inspect.isawaitable(value) else value
         except Exception as error:
@@ -78,3 +82,70 @@ def _handler(function: Callable[..., Any], signature: Signature, name: str, thre
             raise converted from error
 
     return handler
+
+
+_IDLE_SECONDS = 10.0
+
+
+class ToolThreadPool:
+    """The threads of one tool, so that a slow tool can only hold up itself.
+
+    Unlike `ThreadPoolExecutor`, idle threads end and a hung one does not keep the process from exiting.
+    """
+
+    def __init__(self, name: str, limit: int) -> None:
+        self._name = name
+        self._limit = limit
+        self._arrived = threading.Condition()
+        self._waiting: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
+        self._threads = 0
+        self._idle = 0
+
+    async def run(self, work: Callable[[], Any], seconds: float) -> Any:
+        """The work's result. If no thread takes it within `seconds`, it never runs, and this raises `Failure`."""
+        job: Future[Any] = Future()
+        answer = asyncio.wrap_future(job)
+        if self._submit(job, work):
+            return await answer
+        try:
+            # This ends just before the deadline, so that the caller learns that nothing ran.
+            await asyncio.wait([answer], timeout=max(0.9 * seconds, seconds - 0.05))
+            if job.cancel():
+                message = messages.text("call.threads_busy", tool=self._name, seconds=seconds)
+                raise failure("deadline", message, executed="no")
+            return await answer
+        finally:
+            answer.cancel()
+
+    def _submit(self, job: Future[Any], work: Callable[[], Any]) -> bool:
+        """Returns whether a thread is free for it."""
+        with self._arrived:
+            while self._waiting and self._waiting[0][0].cancelled():  # they pile up behind hung threads
+                self._waiting.popleft()
+            is_free = len(self._waiting) < self._idle
+            if not is_free and self._threads < self._limit:
+                threading.Thread(target=self._serve, name=f"toolwire {self._name}", daemon=True).start()
+                self._threads += 1
+                is_free = True
+            self._waiting.append((job, work))
+            self._arrived.notify()
+        return is_free
+
+    def _serve(self) -> None:
+        while True:
+            with self._arrived:
+                self._idle += 1
+                found = self._arrived.wait_for(lambda: self._waiting, _IDLE_SECONDS)
+                self._idle -= 1
+                if not found:
+                    self._threads -= 1
+                    return
+                job, work = self._waiting.popleft()
+            if job.set_running_or_notify_cancel():
+                try:
+                    job.set_result(work())
+                except StopIteration as error:  # an asyncio future cannot carry this one
+                    job.set_exception(RuntimeError(f"the tool raised {error!r}"))
+                except BaseException as error:
+                    job.set_exception(error)
+            del job, work

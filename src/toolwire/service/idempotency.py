@@ -38,6 +38,7 @@ the claim of its successor. Its late result still settles its own claim.
 import contextlib
 from functools import partial
 
+from toolwire.core import messages
 from toolwire.core.call import ordered_id
 from toolwire.core.errors import Failure, Resumable, failure
 from toolwire.core.limits import Limits
@@ -46,7 +47,7 @@ from toolwire.core.values import Json, canonical, decode, digest, to_text
 from toolwire.core.versions import ToolVersions
 from toolwire.service.adoption import Adoption
 from toolwire.service.compiled_tool import CompiledTool
-from toolwire.service.default_store import Targets
+from toolwire.service.hosting import Targets
 from toolwire.service.invocation import Invocation, State
 from toolwire.service.replays import outcome_unknown, replay_of
 from toolwire.store import claim_rows
@@ -60,7 +61,7 @@ from toolwire.store.store import Store
 _FINAL = frozenset({"tool_crashed", "invalid_output"})
 # These answers say that the call's outcome is still to come, so they do not count as its delivery.
 _UNANSWERED = frozenset({"deadline", "in_progress", "outcome_unknown"})
-_LEASE_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 def needs_claim(invocation: Invocation, versions: ToolVersions[CompiledTool]) -> bool:
@@ -87,6 +88,7 @@ class ClaimedCall:
         self._targets = targets
         self._claim = _new_claim(invocation, versions, store.id, targets.of(versions.id))
         self._adoption: Adoption | None = None
+        self._has_rejoined = False
         invocation.begin_claiming(self, versions.stable)
 
     @property
@@ -111,8 +113,7 @@ class ClaimedCall:
         """`None` if this call is to run, or the result to replay. Raises `Failure` if it is neither."""
         claim, request = self._claim, self._invocation.request
         if request.store_id not in (None, claim.store_id):
-            message = "An earlier attempt may have run, and this service has another store now."
-            raise failure("outcome_unknown", f"{message} Check before repeating it.")
+            raise failure("outcome_unknown", messages.text("claim.other_store"))
         try:
             taking = self._claims.take(claim)
             if claim.waiter and request.delivery:
@@ -126,8 +127,7 @@ class ClaimedCall:
                 self._adoption = Adoption(self._invocation, claim, self._claims, self._limits, self._targets)
                 return await self._adoption.wait_for_turn()
         except Unavailable as error:
-            message = "This attempt was not run: the service cannot write to its store."
-            refusal = failure("store_unavailable", message, retry_after=1.0)
+            refusal = failure("store_unavailable", messages.text("claim.store_unavailable"), retry_after=1.0)
             is_resend = isinstance(error, CannotAdopt) or self._invocation.state is State.ADOPTING
             raise refusal.after_doubt() if is_resend else refusal from None
         return None
@@ -137,12 +137,11 @@ class ClaimedCall:
         claims = self._claims
         if existing.state is ClaimState.FREE:
             return None
-        if existing.state is ClaimState.SUPERSEDED and existing.waiter is None:
-            await claims.write(partial(claim_rows.reuse_key, superseded=existing))
+        if existing.state is ClaimState.DONE and await self._is_request_id_reused():
             return None
         self._check_same_call(existing)
         match existing.state:
-            case ClaimState.DONE | ClaimState.SUPERSEDED:
+            case ClaimState.DONE:
                 self._deliver_with_answer(existing)
                 return replay_of(existing)
             case ClaimState.UNKNOWN:
@@ -150,33 +149,51 @@ class ClaimedCall:
             case ClaimState.FORWARDED:
                 await self._resume(existing)
                 return None
-        if existing.has_stale_lease:
-            self._invocation.move_to(State.ADOPTING)
-            with contextlib.suppress(Unavailable):
-                await claims.expire_leases()
-                await self._invocation.pause(_LEASE_POLL_SECONDS)
+        with contextlib.suppress(Unavailable):
+            if await self._rejoin(existing) or existing.has_stale_lease:
+                self._invocation.move_to(State.ADOPTING)
+                if existing.has_stale_lease:
+                    await claims.expire_leases()
+                await self._invocation.pause(_POLL_SECONDS)
                 return None
-        raise failure(
-            "in_progress", "This call is still running. Send it again for its result.", retry_after=0.2
-        )
+        raise failure("in_progress", messages.text("claim.in_progress"), retry_after=0.2)
+
+    async def _is_request_id_reused(self) -> bool:
+        with contextlib.suppress(Unavailable):  # a store that can only be read still replays
+            if self._claim.is_keyed_by_request_id:
+                return await self._claims.write(partial(claim_rows.reuse_request_id, claim=self._claim))
+        return False
+
+    async def _rejoin(self, running: ExistingClaim) -> bool:
+        """A client that comes back with its generated key waits for the call again, so that no other adopts it."""
+        waiter = self._claim.waiter
+        if (
+            not (waiter and running.waiter and running.state is ClaimState.RUNNING)
+            or self._claim.is_keyed_by_request_id
+        ):
+            return False
+        self._has_rejoined = True
+        if running.waiter != waiter:
+            await self._claims.write(
+                partial(claim_rows.adopt, abandoned=running, waiter=waiter, process=self._claims.process)
+            )
+        return True
 
     def _check_same_call(self, existing: ExistingClaim) -> None:
         if existing.fingerprint != self._claim.fingerprint:
-            message = "This idempotency key belongs to another call. Use a new key for a new call."
-            raise failure("key_reused", message)
+            raise failure("key_reused", messages.text("claim.key_reused"))
         if other := self._targets.other_file(existing.target, self._claim.target):
-            message = (
-                f"This idempotency key was used with {other}, which shares this service's default store."
-            )
-            raise failure("key_reused", f"{message} Use a new key, or give each its own --store.")
+            raise failure("key_reused", messages.text("claim.key_of_other_target", target=other))
 
     def _deliver_with_answer(self, existing: ExistingClaim) -> None:
         """A replay by key answers the call for good, so no later call may adopt it."""
         claims, delivery, waiter = self._claims, self._invocation.request.delivery, existing.waiter
 
+        is_own_wait = waiter == self._claim.waiter
+
         def on_delivery(is_delivered: bool) -> None:
-            if is_delivered and waiter:
-                claims.stop_waiting_for(existing.id, waiter, is_delivered=True)
+            if waiter and (is_delivered or is_own_wait):
+                claims.stop_waiting_for(existing.id, waiter, is_delivered=is_delivered)
 
         if waiter and delivery:
             delivery.listen(on_delivery)
@@ -203,6 +220,8 @@ class ClaimedCall:
             # A resend with the key gets further only if this attempt leaves no result, or another attempt has the key.
             can_learn_more = move is Move.FORWARD or (move is Move.RELEASE and not self._may_have_begun)
             outcome = fault.judged(invocation.effect, is_keyed=bool(claim.key) and can_learn_more).result()
+            if self._has_rejoined:
+                self.abandon()
         if claim.state is ClaimState.FREE or move is Move.RELEASE:
             claims.forget(claim)
         elif (
@@ -217,6 +236,8 @@ class ClaimedCall:
             await claims.end(Ending(claim, move, stored, resumed))
         if self._adoption is not None:
             self._adoption.end(is_taken_over=move in (Move.FINISH, Move.FORWARD))
+        if claim.waiter:
+            await invocation.let_give_ups_arrive()
         return outcome
 
     @property

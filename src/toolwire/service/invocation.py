@@ -8,10 +8,11 @@ from typing import Protocol
 
 import msgspec
 
+from toolwire.core import messages
 from toolwire.core.call import Call, Request
 from toolwire.core.caller import Caller
 from toolwire.core.chain import Chained
-from toolwire.core.context import Context, Held
+from toolwire.core.context import Context, HeldClaim
 from toolwire.core.errors import Failure, failure
 from toolwire.core.limits import Limits
 from toolwire.core.result import Correction, Executed, Result
@@ -21,6 +22,10 @@ from toolwire.core.versions import ToolVersions
 from toolwire.service.compiled_tool import CompiledTool
 from toolwire.service.nesting import NestedCalls, NestingHost
 from toolwire.service.sweep import SWEEP_SECONDS, Sweep
+
+_LASTING_SECONDS = 0.2
+_PAUSE_SECONDS = 0.01
+_MOST_PAUSES = 5
 
 
 class State(StrEnum):
@@ -58,7 +63,7 @@ class Host(NestingHost, Protocol):
     def mark_overdue(self, invocation: "Invocation") -> None: ...
 
 
-class ClaimHolder(Held, Protocol):
+class ClaimHolder(HeldClaim, Protocol):
     """What a call's deadline does to its claim."""
 
     def abandon(self) -> None: ...
@@ -133,16 +138,30 @@ class Invocation(msgspec.Struct, eq=False):
         await asyncio.wait([self.answer], timeout=seconds)
         if self.answer.done():
             executed: Executed = "unknown" if self.state is State.ADOPTING else "no"
-            raise failure("deadline", "The caller stopped waiting.", executed=executed)
+            raise failure("deadline", messages.text("call.caller_left"), executed=executed)
 
     def begin_running(self, tool: CompiledTool) -> Context:
         deadline = self._deadline(tool)
         if self.answer.done() or time.monotonic() >= deadline:
-            raise failure("deadline", "The deadline passed before the tool began.", executed="no")
+            raise failure("deadline", messages.text("call.deadline_before_start"), executed="no")
         self.move_to(State.RUNNING)
         self.context = Context(self, deadline)
         self._watch_soon(tool)
         return self.context
+
+    async def let_give_ups_arrive(self) -> None:
+        """Pause before answering a write that has lasted, so that a cancel or a disconnect can overtake the answer.
+
+        While a tool blocks the loop, they wait unread, and they take more turns of it than a result does.
+        """
+        if time.monotonic() - self.started > _LASTING_SECONDS and not self.answer.done():
+            if self._timer is not None:
+                self._timer.cancel()
+            for _ in range(_MOST_PAUSES):
+                paused_at = time.monotonic()
+                await asyncio.sleep(_PAUSE_SECONDS)
+                if time.monotonic() - paused_at < 3 * _PAUSE_SECONDS:  # the loop was responsive throughout
+                    return
 
     async def nest(self, call: Call) -> Result:
         if self.nested is None:
@@ -189,7 +208,7 @@ class Invocation(msgspec.Struct, eq=False):
         if self.state is State.FINISHED or self.versions is None or self.is_late:
             return
         if self._timer is None:
-            self.answer.add_done_callback(lambda answer: answer.cancelled() and self._stop_if_safe())
+            self.answer.add_done_callback(self._on_answer)
         else:
             self._timer.cancel()  # it was set for the wait for a claim, before the version was known
         tool = self.tool or self.versions.stable
@@ -198,7 +217,8 @@ class Invocation(msgspec.Struct, eq=False):
         )
 
     def _expire(self, tool: CompiledTool) -> None:
-        result = self.stamp(self._deadline_failure(tool, is_unrun=self._stop_if_safe()).result())
+        result = self.stamp(self._deadline_failure(tool).result())
+        self._cancel_if_read()
         if self.claim is not None:
             self.claim.abandon()
         if self.state is State.RUNNING and self.effect != "read":
@@ -215,26 +235,25 @@ class Invocation(msgspec.Struct, eq=False):
             if self.claim is not None:
                 self.claim.overrun()
 
-    def _deadline_failure(self, tool: CompiledTool, *, is_unrun: bool) -> Failure:
-        message = f"{tool.name} did not finish within {self._deadline(tool) - self.started:.3g} s."
-        if is_unrun:
-            busy = (
-                "all its threads were busy"
-                if self.context
-                else "it waited for the store or an identical call"
-            )
-            message += f" It never began: {busy}."
-        elif self.effect != "read":
-            message += " It may still take effect."
+    def _deadline_failure(self, tool: CompiledTool) -> Failure:
+        # A call in one of these states has not run, and `begin_running` will refuse it.
+        is_unrun = self.state in (State.ACCEPTED, State.CLAIMING)
+        message = messages.text(
+            "call.late_unrun"
+            if is_unrun
+            else "call.late_read"
+            if self.effect == "read"
+            else "call.late_write",
+            tool=tool.name,
+            seconds=self._deadline(tool) - self.started,
+        )
         late = failure("deadline", message, executed="no" if is_unrun else "unknown")
         return late.judged(self.effect, is_keyed=self.claim is not None and self.claim.is_keyed)
 
-    def _stop_if_safe(self) -> bool:
-        """Cancel the work if that tears nothing. Returns whether the call provably has not run and never will."""
-        if self.state is not State.RUNNING:
-            return self.state in (State.ACCEPTED, State.CLAIMING)  # `begin_running` will refuse it
-        job = self.context._thread_job if self.context else None
-        is_unrun = job is not None and job.cancel()
-        if self.task is not None and (is_unrun or self.effect == "read"):
+    def _on_answer(self, answer: asyncio.Future[Result]) -> None:
+        if answer.cancelled():
+            self._cancel_if_read()
+
+    def _cancel_if_read(self) -> None:
+        if self.state is State.RUNNING and self.effect == "read" and self.task is not None:
             self.task.cancel()
-        return is_unrun

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from toolwire.core.call import Call, Parent, Request
 from toolwire.core.caller import Caller
-from toolwire.core.context import Running
+from toolwire.core.context import RunningCall
 from toolwire.core.errors import Failure
 from toolwire.core.limits import Limits
 from toolwire.core.result import Code, Executed, Result
@@ -24,7 +24,7 @@ class NestingHost(Protocol):
 class NestedCalls:
     """Runs one call's nested calls, and remembers whether they changed anything."""
 
-    def __init__(self, host: NestingHost, parent: Running, effect: Effect) -> None:
+    def __init__(self, host: NestingHost, parent: RunningCall, effect: Effect) -> None:
         self._host = host
         self._request = parent.request
         self._caller = parent.caller

@@ -4,8 +4,9 @@ import asyncio
 import functools
 import time
 from collections import Counter
-from collections.abc import Callable
+from typing import Protocol
 
+from toolwire.core import messages
 from toolwire.core.batch import run_batch
 from toolwire.core.call import Call, Parent, Request, ordered_id
 from toolwire.core.caller import Caller
@@ -20,36 +21,40 @@ from toolwire.core.tracing import is_tracing
 from toolwire.core.values import shorten
 from toolwire.core.versions import ToolVersions
 from toolwire.service.compiled_tool import CompiledTool
-from toolwire.service.failures import as_failure
-from toolwire.service.idempotency import ClaimedCall, needs_claim, waiter_id
+from toolwire.service.hosting import Targets
+from toolwire.service.idempotency import ClaimedCall, needs_claim
 from toolwire.service.invocation import Input, Invocation
-from toolwire.service.keeper import Keeper
 from toolwire.service.observer import observe
-from toolwire.service.outputs import checked_result
 from toolwire.service.rates import Rates
 from toolwire.service.records import Records
+from toolwire.service.results import as_failure, checked_result
 from toolwire.service.sweep import Sweep
+from toolwire.store.store import Store
+
+
+class Owner(Protocol):
+    """The service, as its pipeline sees it."""
+
+    catalog: Catalog[CompiledTool]
+    limits: Limits
+
+    @property
+    def store(self) -> Store: ...
+
+    def missing(self, caller: Caller) -> list[str]: ...
 
 
 class Pipeline:
     """Bound to no event loop: a service may be served on one and called in-process from another."""
 
-    def __init__(
-        self,
-        catalog: Catalog[CompiledTool],
-        limits: Limits,
-        keeper: Keeper,
-        records: Records,
-        missing: Callable[[Caller], list[str]],
-    ) -> None:
+    def __init__(self, service: Owner, records: Records, targets: Targets, *, observes_all: bool) -> None:
         self.invocations: set[Invocation] = set()
-        self.records = records
-        self.observes_all = False
-        """Also the calls outside any trace, so that log records can name theirs."""
-        self._catalog = catalog
-        self.limits = limits
-        self._keeper = keeper
-        self._missing = missing
+        self.limits = service.limits
+        self._service = service
+        self._catalog = service.catalog
+        self._records = records
+        self._targets = targets
+        self._observes_all = observes_all
         self._rates = Rates()
         self._overdue: set[Invocation] = set()
         """Writes past their grace. They are never cancelled, so they count against their own tool alone."""
@@ -64,10 +69,10 @@ class Pipeline:
         calls, loop, sweep = request.calls, asyncio.get_running_loop(), self._sweep
         if sweep is None or sweep.loop is not loop:
             sweep = self._sweep = Sweep(loop)
-        is_observed = self.observes_all or request.trace_parent is not None or is_tracing()
+        is_observed = self._observes_all or request.trace_parent is not None or is_tracing()
         start = functools.partial(self._start, request, caller, sweep, is_observed)
         if len(calls) > self.limits.batch_items:
-            message = f"A batch of {len(calls)} items is past the limit of {self.limits.batch_items}."
+            message = messages.text("call.batch_too_large", count=len(calls), limit=self.limits.batch_items)
             raise failure("too_large", message)
         try:
             if len(self.invocations) - len(self._overdue) >= self.limits.calls_in_flight:
@@ -118,9 +123,7 @@ class Pipeline:
         try:
             versions = self._admit(invocation)
             if needs_claim(invocation, versions):
-                claim = ClaimedCall(
-                    invocation, versions, self._keeper.store(), self.limits, self._keeper.targets
-                )
+                claim = ClaimedCall(invocation, versions, self._service.store, self.limits, self._targets)
                 outcome = await claim.acquire()
             if outcome is None:
                 if self._overdue and self._overdue_by_tool[versions.id] >= self.limits.calls_in_flight:
@@ -128,7 +131,9 @@ class Pipeline:
                 tool, checked = self._check_input(invocation, versions)
                 returned = await tool.handler(checked.arguments, invocation.begin_running(tool))
                 outcome = checked_result(returned, tool, self.limits)
-        except (Exception, asyncio.CancelledError, SystemExit, BaseExceptionGroup) as error:
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
             outcome = as_failure(error, invocation)
         result = outcome if isinstance(outcome, Result) else outcome.judged(invocation.effect).result()
         try:
@@ -143,7 +148,7 @@ class Pipeline:
         versions = invocation.versions = self._authorise(invocation.call.tool, invocation.caller)
         if invocation.request.parent is not None:
             self._check_nesting(versions, invocation.request.parent)
-        invocation.logged_arguments = self.records.arguments(invocation, invocation.call.arguments)
+        invocation.logged_arguments = self._records.arguments(invocation, invocation.call.arguments)
         return versions
 
     def _check_input(
@@ -155,7 +160,7 @@ class Pipeline:
             raise chained
         tool = invocation.tool = versions.choose(call.version, request.session_id)
         arguments, corrections = tool.checker.check_input(call.arguments, request.context, chained)
-        logged = self.records.arguments(invocation, arguments) if corrections or chained else ""
+        logged = self._records.arguments(invocation, arguments) if corrections or chained else ""
         invocation.input = Input(arguments, corrections, logged)
         return tool, invocation.input
 
@@ -171,16 +176,12 @@ class Pipeline:
 
         invocation.task.add_done_callback(forget)
 
-    def cancel(self, request_name: str) -> None:
-        """Take note of a cancel for a request that this process is not serving. See `Delivery.name`."""
-        self._keeper.store().claims.cancel(waiter_id(request_name))
-
     def effect_of(self, call: Call) -> Effect:
         versions = self._catalog.find(call.tool)
         return "write" if versions is None else versions.effect
 
     def record(self, invocation: Invocation, result: Result) -> None:
-        self._keeper.store().calls.add(self.records.entry(invocation, result))
+        self._service.store.calls.add(self._records.entry(invocation, result))
         if invocation.end_span is not None:
             invocation.end_span(invocation, result)
             invocation.end_span = None  # a write that outlives its deadline is recorded twice
@@ -188,23 +189,28 @@ class Pipeline:
     def _authorise(self, id_or_name: str, caller: Caller) -> ToolVersions[CompiledTool]:
         versions = self._catalog.find(id_or_name)
         if versions is None:
-            for source in self._missing(caller):
+            for source in self._service.missing(caller):
                 if id_or_name.startswith((f"{source}.", f"{source}__")):
-                    raise failure("unreachable", f"Source {source} is down. The gateway's log says why.")
-            visible = [one for one in self._catalog.entries() if one.is_visible_to(caller)]
-            nearest = suggest(id_or_name, [word for one in visible for word in (one.id, one.stable.name)])
-            raise failure("unknown_tool", f"There is no tool {shorten(id_or_name, 200)!r}.{nearest}")
+                    raise failure("unreachable", messages.text("call.source_down", source=source))
+            visible = [tool for tool in self._catalog.entries() if tool.is_visible_to(caller)]
+            nearest = suggest(id_or_name, [word for tool in visible for word in (tool.id, tool.stable.name)])
+            raise failure(
+                "unknown_tool",
+                messages.text("call.unknown_tool", tool=shorten(id_or_name, 200), suggestion=nearest),
+            )
         if not versions.is_callable_by(caller):
-            raise failure("forbidden", f"{caller.name} may not call {id_or_name!r}.")
+            raise failure("forbidden", messages.text("call.forbidden", caller=caller.name, tool=id_or_name))
         return versions
 
     def _check_nesting(self, versions: ToolVersions[CompiledTool], parent: Parent) -> None:
         if parent.depth > self.limits.call_depth:
-            raise failure("too_large", f"Calls are nested deeper than the limit of {self.limits.call_depth}.")
+            raise failure("too_large", messages.text("call.nested_too_deep", limit=self.limits.call_depth))
         if EFFECTS.index(versions.effect) > EFFECTS.index(parent.effect):
-            message = f"A {parent.effect} tool may not call {versions.id!r}, which is {versions.effect}."
+            message = messages.text(
+                "call.stronger_effect", parent_effect=parent.effect, tool=versions.id, effect=versions.effect
+            )
             raise failure("forbidden", message)
 
     def _overloaded(self) -> Failure:
-        message = f"The service is at its limit of {self.limits.calls_in_flight} calls in flight."
+        message = messages.text("call.overloaded", limit=self.limits.calls_in_flight)
         return failure("overloaded", message, retry_after=0.5)

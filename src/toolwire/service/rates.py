@@ -2,6 +2,7 @@
 
 import time
 
+from toolwire.core import messages
 from toolwire.core.caller import Caller
 from toolwire.core.errors import failure
 
@@ -22,7 +23,9 @@ class Rates:
         debt = max(self._full_at.get(caller.name, now) - now, 0.0)
         wait = debt - max(caller.rate_period - cost, 0.0)
         if wait > 1e-6:
-            message = f"{caller.name} is past its rate of {caller.rate:g} calls in {caller.rate_period:g} s."
+            message = messages.text(
+                "call.rate_limited", caller=caller.name, rate=caller.rate, seconds=caller.rate_period
+            )
             raise failure("rate_limited", message, retry_after=round(wait + 0.0005, 3))
         if len(self._full_at) >= _MAX_BUCKETS:
             self._full_at = {name: at for name, at in self._full_at.items() if at > now}

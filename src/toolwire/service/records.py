@@ -70,12 +70,14 @@ class Records:
         if result.error is None and not result.corrections:
             return _without_mistakes(invocation.versions.id, invocation.tool.version)
         found = [
-            (one.field, one.rule, f"{self._capped(one.from_, 100)} → {self._capped(one.to, 100)}")
-            for one in result.corrections[:_MAX_CORRECTIONS]
-            if one.rule not in _SUPPLIED
+            (repair.field, repair.rule, f"{self._capped(repair.from_, 100)} → {self._capped(repair.to, 100)}")
+            for repair in result.corrections[:_MAX_CORRECTIONS]
+            if repair.rule not in _SUPPLIED
         ]
         if result.error is not None and result.error.reason == "invalid_arguments":
-            found += [(one.field, REFUSED, shorten(one.message, 200)) for one in result.error.problems]
+            found += [
+                (problem.field, REFUSED, shorten(problem.message, 200)) for problem in result.error.problems
+            ]
         mistakes = tuple(
             Mistake(
                 storable(shorten(_INDEX.sub("[]", field), 100)),
@@ -96,9 +98,9 @@ class Records:
         if result.corrections and not result.replayed:
             shows_arguments = self._shows_arguments(invocation)
             details["corrections"] = [
-                {"field": shorten(one.field, 200), "rule": one.rule}
-                | (self._change(one.from_, one.to) if shows_arguments else {})
-                for one in result.corrections[:_MAX_CORRECTIONS]
+                {"field": shorten(repair.field, 200), "rule": repair.rule}
+                | (self._change(repair.from_, repair.to) if shows_arguments else {})
+                for repair in result.corrections[:_MAX_CORRECTIONS]
             ]
             details["repairs"] = len(result.corrections)
         if invocation.input and invocation.input.logged:

@@ -2,14 +2,11 @@
 
 import msgspec
 
+from toolwire.core import messages
 from toolwire.core.errors import Failure, failure
 from toolwire.core.result import Result
 from toolwire.core.values import decode
 from toolwire.store.claim_rows import ExistingClaim
-
-_ADOPTED = (
-    "This is the result of an identical earlier call whose answer was not received. It was not run again."
-)
 
 
 def replay_of(claim: ExistingClaim) -> Result:
@@ -25,15 +22,17 @@ def replay_of(claim: ExistingClaim) -> Result:
 def adopted_result_of(claim: ExistingClaim) -> Result:
     """A caller without a key does not know that it resent, so the replay says so in words that a model reads."""
     result = replay_of(claim)
-    if _ADOPTED in result.message:
-        return result
+    said = result.success_message if result.error is None else result.message
+    if (
+        messages.text("claim.adopted", message="").strip() not in said
+    ):  # an adopted result can be adopted again
+        said = messages.text("claim.adopted", message=said).lstrip()
     if result.error is None:
-        result.success_message = f"{result.success_message} {_ADOPTED}".lstrip()
+        result.success_message = said
     else:
-        result.error = msgspec.structs.replace(result.error, error_msg=f"{result.message} {_ADOPTED}")
+        result.error = msgspec.structs.replace(result.error, error_msg=said)
     return result
 
 
 def outcome_unknown(claim: ExistingClaim) -> Failure:
-    message = "This call began earlier, and its outcome is unknown. It was not run again."
-    return failure("outcome_unknown", f"{message} An operator can settle it under the id {claim.attempt}.")
+    return failure("outcome_unknown", messages.text("claim.unknown", id=claim.attempt))

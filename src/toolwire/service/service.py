@@ -1,17 +1,27 @@
 """The standard's tool service."""
 
-import asyncio
 import dataclasses
 import logging
-from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+import os
+import threading
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Callable,
+    Collection,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Sequence,
+)
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from typing import Any, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from toolwire.core.call import Request
 from toolwire.core.caller import DEFAULT_LEVELS, Caller
 from toolwire.core.catalog import Catalog
 from toolwire.core.envelope import EnvelopeSetting
-from toolwire.core.errors import ConfigError, suggest
+from toolwire.core.errors import ConfigError, failure, suggest
 from toolwire.core.feed import Change, Feed
 from toolwire.core.health import SourceHealth
 from toolwire.core.limits import Limits
@@ -21,10 +31,13 @@ from toolwire.core.toolset import CHAINS, IDEMPOTENCY, VALIDATION, Listing
 from toolwire.core.versions import ToolVersions
 from toolwire.service.compiled_tool import CompiledTool, prepare
 from toolwire.service.functions import function_tool
-from toolwire.service.keeper import Keeper
+from toolwire.service.hosting import Hosting, Targets
+from toolwire.service.idempotency import waiter_id
+from toolwire.service.lifespan import Lifespan, LifespanFunction
 from toolwire.service.pipeline import Pipeline
 from toolwire.service.records import Records
-from toolwire.store.store import Location, Store
+from toolwire.store.database import Unavailable
+from toolwire.store.store import MEMORY, Location, Store
 
 logger = logging.getLogger("toolwire")
 
@@ -44,15 +57,33 @@ class ToolOptions(TypedDict, total=False):
     envelope: EnvelopeSetting
 
 
+class HasCustomCheck(Protocol):
+    custom: Any
+    """The application's own `authenticate` function, if it gave one."""
+
+
 class Service:
-    """A set of tools. Serve it with `create_app`, or call it in-process through `Access`.
+    """A set of tools. Serve it with `toolwire serve` or `create_app`, or call it in-process through `Access`.
+
+    Example:
+        ```python
+        service = Service("dates")
+
+        @service.tool(effect="read")
+        def weekday(date: datetime.date) -> str:
+            return date.strftime("%A")
+        ```
 
     Args:
+        name: Shown to clients and in the console.
         store: A SQLite file or a postgresql:// URL, for claims, keys and the call log; or ":memory:". By default a
             served service has the file .toolwire/toolwire.db, and one that is only called in-process has memory.
+        lifespan: An async context manager function without arguments. It is entered before the first call and
+            left after the last, and what it yields is `ctx.state`.
         levels: The levels of authority, from the lowest.
         repair: Whether a model's slips are mended, for tools that do not say.
         log_arguments: Whether the call log holds arguments, and the messages that may quote them.
+        limits: Bounds on sizes, concurrency and retention.
     """
 
     features = frozenset({VALIDATION, IDEMPOTENCY, CHAINS})
@@ -62,6 +93,7 @@ class Service:
         name: str = "toolwire",
         *,
         store: Location | None = None,
+        lifespan: LifespanFunction | None = None,
         levels: Sequence[str] = DEFAULT_LEVELS,
         repair: bool = True,
         log_arguments: bool = True,
@@ -72,14 +104,19 @@ class Service:
         self.name = name
         self.levels = tuple(levels)
         self.limits = limits or Limits()
+        self.own_store = store
+        self.lifespan = Lifespan(name, lifespan)
         self.catalog: Catalog[CompiledTool] = Catalog(self.levels)
-        self.keeper = Keeper(store, self.limits, self.levels, self.catalog)
-        records = Records(self.limits.log_payload_bytes, with_arguments=log_arguments)
-        self.pipeline = Pipeline(self.catalog, self.limits, self.keeper, records, self.missing)
         self.sources: Sequence[SourceHealth] = ()
+        self.authenticators: list[HasCustomCheck] = []
+        """Those of its apps. `serve` reads them here, because a mounted app is found nowhere else."""
+        self.hosting: Hosting | None = None
         self._repair = repair
         self._logs_arguments = log_arguments
-        self._owner = Caller("(local)", self.levels[-1])
+        self._stores: dict[tuple[int, Location], Store] = {}
+        self._store_lock = threading.Lock()
+        self._location: Location = store or MEMORY
+        self._pipeline = self._new_pipeline(Hosting(), Targets())
 
     @overload
     def tool(self, function: Function, /, **options: Unpack[ToolOptions]) -> Function: ...
@@ -88,7 +125,11 @@ class Service:
     def tool(self, /, **options: Unpack[ToolOptions]) -> Callable[[Function], Function]: ...
 
     def tool(self, function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
-        """Offer a function as a tool, and return it unchanged."""
+        """Offer a function as a tool, and return it unchanged. Use it as `@service.tool` or `@service.tool(…)`.
+
+        Its type hints and docstring give the tool's schemas and description. The options are those of `Tool`; say
+        `effect="read"` for a tool that changes nothing.
+        """
         if function is not None and not callable(function):
             raise ConfigError(f"Options of service.tool are keywords: write name={function!r}.")
         for option in options.keys() - ToolOptions.__optional_keys__:
@@ -118,17 +159,66 @@ class Service:
         if versions is None or (version is not None and version not in versions.by_version):
             raise KeyError(f"There is no tool {tool!r}" + (f" in version {version}" if version else ""))
         self.catalog.update(
-            remove=[one for one in versions.by_version.values() if version in (None, one.version)]
+            remove=[tool for tool in versions.by_version.values() if version in (None, tool.version)]
         )
 
     def replace(self, old: Iterable[Tool], new: Iterable[Tool]) -> None:
         """Swap one set of tools for another in one step, or raise `ConfigError` and change nothing."""
         self.catalog.update(add=[self.prepare(tool) for tool in new], remove=old)
 
+    # The rest is not public. It is all that the server, a gateway and the commands use of a service.
+
     def prepare(self, tool: Tool) -> CompiledTool:
-        if not self._logs_arguments and isinstance(tool, Tool) and not isinstance(tool, CompiledTool):
-            tool = dataclasses.replace(tool, log_arguments=False)  # so that it holds behind a gateway too
+        """The tool, compiled. It carries this service's log policy and lifespan, so they hold behind a gateway too."""
+        if isinstance(tool, Tool) and not isinstance(tool, CompiledTool):
+            if not self._logs_arguments:
+                tool = dataclasses.replace(tool, log_arguments=False)
+            if self.lifespan.function is not None:
+                tool = dataclasses.replace(tool, handler=self.lifespan.giving_state(tool.handler))
         return prepare(tool, repair=self._repair, max_depth=self.limits.nesting)
+
+    def host(self, hosting: Hosting) -> None:
+        """Whoever serves it says so before opening it. In-process callers then share that store."""
+        self.hosting = hosting
+        self._location, targets = hosting.choose_store(self.own_store)
+        self._pipeline = self._new_pipeline(hosting, targets)
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        """Calls are made within this. Any number may have it open at once, and share one store and one lifespan.
+
+        Raises `ConfigError`.
+        """
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(self.store.serving())
+            await stack.enter_async_context(self.lifespan.held())
+            stack.push_async_callback(self.drain)
+            yield
+
+    @property
+    def store(self) -> Store:
+        """Made at its first use, and again in a forked child, which has none of its parent's threads.
+
+        The parent's stays referenced there, since closing its connections would close them for the parent too.
+        """
+        key = (os.getpid(), self._location)
+        return self._stores.get(key) or self._make_store(key)
+
+    def invoke(self, request: Request, caller: Caller) -> Coroutine[Any, Any, list[Result]]:
+        """One result per call, in order. Raises `Failure` to refuse the request whole, unrun."""
+        return self._pipeline.invoke(request, caller)
+
+    def note_cancel(self, request_name: str) -> None:
+        """A request that this process is not serving has been cancelled. See `Delivery.name`."""
+        self.store.claims.cancel(waiter_id(request_name))
+
+    @property
+    def calls_in_flight(self) -> Collection[object]:
+        return self._pipeline.invocations
+
+    async def drain(self) -> None:
+        """Wait up to `write_grace` for the calls that are running on this loop, also those whose callers have gone."""
+        await self._pipeline.drain(self.limits.write_grace)
 
     @contextmanager
     def feed(self, caller: Caller) -> Iterator[Feed]:
@@ -155,56 +245,66 @@ class Service:
             self.levels[: self.levels.index(caller.authority) + 1] if caller.authority in self.levels else ()
         )
         return [
-            one.name
-            for one in self.sources
-            if one.is_missing and one.authority in reached and caller.fits(f"{one.name}.")
+            source.name
+            for source in self.sources
+            if source.is_missing and source.authority in reached and caller.fits(f"{source.name}.")
         ]
-
-    # What the server and the commands use. Everything else about a call is the pipeline's.
-
-    @property
-    def store(self) -> Store:
-        return self.keeper.store()
-
-    @property
-    def calls_in_flight(self) -> Collection[object]:
-        return self.pipeline.invocations
-
-    def invoke(self, request: Request, caller: Caller) -> Coroutine[Any, Any, list[Result]]:
-        return self.pipeline.invoke(request, caller)
 
     def fresh(self) -> "LocalToolset":
         return LocalToolset(self)
 
-    async def release(self) -> None:
-        await self.pipeline.drain(self.limits.write_grace)
-        if (store := self.keeper.opened) is not None:
-            with suppress(RuntimeError):  # at exit no thread can start, and the keeper flushes
-                await asyncio.to_thread(store.calls.flush)
+    def _new_pipeline(self, hosting: Hosting, targets: Targets) -> Pipeline:
+        with_arguments = self._logs_arguments and hosting.log_arguments
+        records = Records(self.limits.log_payload_bytes, with_arguments=with_arguments)
+        return Pipeline(self, records, targets, observes_all=hosting.observes_all_calls)
+
+    def _make_store(self, key: tuple[int, Location]) -> Store:
+        with self._store_lock:
+            if key not in self._stores:
+                store = Store(key[1], self.limits, self.catalog)
+                try:
+                    store.keys.declare_levels(self.levels)
+                except Unavailable as error:
+                    raise ConfigError(f"The store {store.name} cannot be written: {error}") from None
+                store.close()  # until it is opened it holds no connection, so the process can fork
+                self._stores[key] = store
+            return self._stores[key]
 
 
 class LocalToolset:
+    """A service as one in-process `Access` sees it. The caller is the process itself, at the highest level."""
+
     def __init__(self, service: Service) -> None:
         self.name = service.name
         self._service = service
-        self._owner = service._owner
+        self._caller = Caller("(local)", service.levels[-1])
+        self._opened: AsyncExitStack | None = None
 
     async def listing(self, ids: Sequence[str] | None, session_id: str) -> Listing:
+        """An `Access` lists before it calls, and one list at a time, so this is where the service is opened."""
         service = self._service
-        store = service.store  # first, since its rollouts bear on the list
+        if self._opened is None:
+            stack = AsyncExitStack()
+            try:
+                await stack.enter_async_context(service.open())
+            except ConfigError as error:
+                raise failure("unreachable", str(error), transient=False) from error
+            self._opened = stack
         tools = [
-            versions.listed(versions.current(session_id)) for versions in service.visible(self._owner, ids)
+            versions.listed(versions.current(session_id)) for versions in service.visible(self._caller, ids)
         ]
-        return Listing(tools, service.features, store.id, service.missing(self._owner))
+        return Listing(tools, service.features, service.store.id, service.missing(self._caller))
 
     async def changes(self) -> AsyncGenerator[Sequence[str] | None]:
-        with self._service.feed(self._owner) as feed:
+        with self._service.feed(self._caller) as feed:
             yield None
             async for changes in feed:
                 yield [change.tool.id for change in changes]
 
     async def invoke(self, request: Request, timeout: float) -> list[Result]:
-        return await self._service.invoke(request.private_copy(self._service.limits), self._owner)
+        return await self._service.invoke(request.private_copy(self._service.limits), self._caller)
 
     async def release(self) -> None:
-        await self._service.release()
+        opened, self._opened = self._opened, None
+        if opened is not None:
+            await opened.aclose()

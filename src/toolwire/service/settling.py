@@ -1,5 +1,6 @@
 """An operator's word on a write whose outcome is unknown."""
 
+from toolwire.core import messages
 from toolwire.core.errors import ConfigError, Failure
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
@@ -8,16 +9,14 @@ from toolwire.core.values import Json, check_depth, storable
 from toolwire.schema.checker import Checker
 from toolwire.store.store import Store
 
-_WITHOUT_DATA = "An operator confirmed that this call ran. Its result was not recorded."
-
 
 def settle(store: Store, id: str, *, ran: bool, data: Json = None, nesting: int = Limits().nesting) -> None:
     """A resend is then replayed with `data` or, if the write did not run, runs. Raises `ConfigError`."""
     id = storable(id)
     if data is None:
-        result = Result(success_message=_WITHOUT_DATA) if ran else None
+        result = Result(success_message=messages.text("claim.settled_without_data")) if ran else None
     elif not ran:
-        raise ConfigError("A write that did not run has no data.")
+        raise ConfigError(messages.text("claim.unrun_has_no_data"))
     else:
         result = Result(data=_checked(data, *store.unknowns.result_schema(id), nesting))
     store.unknowns.settle(id, result)
@@ -26,11 +25,11 @@ def settle(store: Store, id: str, *, ran: bool, data: Json = None, nesting: int 
 def _checked(data: Json, tool: str, schema: Json, nesting: int) -> Json:
     """The data is replayed as the tool's own result, so it passes the check that the tool's would."""
     if not isinstance(data, dict | list):
-        raise ConfigError("The data of a result is a JSON object or array.")
+        raise ConfigError(messages.text("claim.data_type"))
     try:
         check_depth((data,), nesting)
         return Checker(ToolInfo(name=tool, output_schema=schema), max_depth=nesting).check_output(data)
-    except ValueError as error:
-        raise ConfigError(f"The data cannot be replayed: its {error}.") from None
+    except ValueError:
+        raise ConfigError(messages.text("claim.data_too_deep", limit=nesting)) from None
     except Failure as fault:
-        raise ConfigError(f"The data cannot be replayed. {fault}") from None
+        raise ConfigError(messages.text("claim.data_off_schema", cause=fault)) from None

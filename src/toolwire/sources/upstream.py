@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from toolwire.client.remote import Remote
+from toolwire.core import messages
 from toolwire.core.call import Call, Request
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, Failure, Resumable
@@ -40,7 +41,7 @@ class UpstreamSource:
                 async for ids in changes:
                     self._listing = await self._remote.listing(ids, "")
                     kept = (
-                        {} if ids is None else {id: one for id, one in self._tools.items() if id not in ids}
+                        {} if ids is None else {id: tool for id, tool in self._tools.items() if id not in ids}
                     )
                     self._tools = kept | {tool.id: tool for tool in self._listing.tools}
                     offer(self._offer())
@@ -80,7 +81,7 @@ class UpstreamSource:
             try:
                 return await self._forward_once(tool, arguments, ctx)
             except Resumable as doubt:
-                is_keyed = ctx._claim is None or ctx._claim.is_keyed
+                is_keyed = ctx.claim is None or ctx.claim.is_keyed
                 if is_keyed or doubt.detail.reason != "in_progress" or ctx.remaining < 2 * _POLL_SECONDS:
                     raise
             await asyncio.sleep(_POLL_SECONDS)
@@ -89,7 +90,7 @@ class UpstreamSource:
         """After a lost answer it is the caller who resends, and the same onward key then finds the result."""
         seconds = max(ctx.remaining, 0.001)
         # The store that an earlier attempt went to, if that attempt is in doubt.
-        earlier_store = ctx._claim.upstream_store if ctx._claim else ""
+        earlier_store = ctx.claim.upstream_store if ctx.claim else ""
         store = earlier_store or (self._listing.store_id if IDEMPOTENCY in self._listing.features else None)
         call = Call(tool.id, arguments, tool.version or None, seconds, ctx.idempotency_key, ctx.request_id)
         request = Request(
@@ -100,16 +101,20 @@ class UpstreamSource:
         try:
             [result] = await self._remote.invoke(request, patience)
         except Failure as lost:
-            raise self._passed_on(lost, store if ctx._claim else None) from None
+            raise self._passed_on(lost, store if ctx.claim else None) from None
         if result.error is not None:
-            raise self._passed_on(Failure(result.code, result.error), store if ctx._claim else None)
+            raise self._passed_on(Failure(result.code, result.error), store if ctx.claim else None)
         result.data = unwrap_array(result.data, tool.output_schema or {})
         return result
 
     def _passed_on(self, fault: Failure, store: str | None) -> Failure:
         detail = fault.detail
         if detail.error_type in ("network", "permission"):  # about the gateway's connection, not the caller's
-            said = "refused the gateway" if detail.error_type == "permission" else "is out of reach"
-            fault = fault.revised(error_msg=f"Source {self._remote.name} {said} ({detail.reason}).")
+            message = messages.text(
+                "call.source_refused" if detail.error_type == "permission" else "call.source_unreachable",
+                source=self._remote.name,
+                reason=detail.reason,
+            )
+            fault = fault.revised(error_msg=message)
         is_in_doubt = detail.executed == "unknown" and detail.reason in _IN_DOUBT
         return Resumable(fault, store) if is_in_doubt and store is not None else fault

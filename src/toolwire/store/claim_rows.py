@@ -13,7 +13,7 @@ _CANCELLATION_SECONDS = 3600.0
 
 _INSERT = """
     INSERT INTO toolwire_claims (
-        id, attempt, caller, idempotency_key, fingerprint, tool, request_id, session_id, arguments, target, trace,
+        id, attempt, caller, idempotency_key, fingerprint, tool, request_id, session_id, arguments, target,
         identity, waiter, waiter_process, holder, state, created_at, ended_at, expires_at
     ) VALUES {rows} ON CONFLICT DO NOTHING
 """
@@ -25,16 +25,17 @@ _END = {
     Move.FORWARD: Move.FORWARD.sql(_OF_ATTEMPT, _ENDED, _GIVEN),
     Move.END_IN_DOUBT: Move.END_IN_DOUBT.sql(_OF_ATTEMPT, _ENDED, _GIVEN),
 }
-_SUPERSEDE = Move.SUPERSEDE.sql("trace = column1 AND ended_at < column2", "trace = NULL", _GIVEN)
 _IS_CANCELLED = "EXISTS (SELECT 1 FROM toolwire_cancellations WHERE request = waiter)"
 _DELIVERED = f"(id, waiter) IN (SELECT column1, column2 {_GIVEN}) AND NOT {_IS_CANCELLED}"
+_IS_ABANDONED = f"(waiter_lease.process IS NULL OR {_IS_CANCELLED})"
+_WAITER_LEASE = "LEFT JOIN toolwire_leases AS waiter_lease ON waiter_lease.process = waiter_process"
 _SELECT = f"""
-    SELECT id, attempt, state, fingerprint, outcome, onward_key, target, waiter,
-           waiter_lease.process IS NULL OR {_IS_CANCELLED}, waiter_lease.renewed_at,
-           coalesce(abs(? - holder_lease.renewed_at) > holder_lease.seconds, FALSE)
+    SELECT id, attempt, state, fingerprint, outcome, onward_key, target, waiter, {_IS_ABANDONED},
+           coalesce(abs(? - holder_lease.renewed_at) > holder_lease.seconds, FALSE),
+           created_at, waiter_process, waiter_lease.renewed_at
     FROM toolwire_claims
     LEFT JOIN toolwire_leases AS holder_lease ON holder_lease.process = holder
-    LEFT JOIN toolwire_leases AS waiter_lease ON waiter_lease.process = waiter_process
+    {_WAITER_LEASE}
 """
 
 
@@ -53,21 +54,37 @@ class ExistingClaim(NamedTuple):
     """The request that waits for its answer, or last did. `None` once an answer has been delivered."""
     is_abandoned: bool
     """Whether that request has given up, or its process has died."""
-    waiter_seen_at: float | None
-    """When that request's process last renewed its lease, by the store's clock."""
     has_stale_lease: bool
     """Whether the process that runs it may be dead."""
 
 
-FREED = ExistingClaim("", "", ClaimState.FREE, "", "", None, "", None, False, None, False)
+FREED = ExistingClaim("", "", ClaimState.FREE, "", "", None, "", None, False, False)
 """Stands for a claim that held a key when an insert was tried, and is gone."""
 
 
-class IdenticalCalls(NamedTuple):
-    """The claims on one identity whose answers have not been delivered."""
+class WaitingCaller(NamedTuple):
+    """A request that waits for the answer to an identical call. These sort in the order of arrival."""
 
-    claims: list[ExistingClaim]
+    arrived_at: float
+    attempt: str
+    waiter: str
+    process: str
+    process_seen_at: float
+    """When its process last renewed its lease, by the store's clock."""
+
+
+class IdenticalCalls(NamedTuple):
+    """The claims on one identity whose answers have not been delivered. Calls that look at once share one."""
+
+    abandoned: list[ExistingClaim]
+    """Those that began, and whose callers have given up. The oldest come first."""
+    given_up: set[str]
+    """The attempts whose callers gave up before the tool began."""
+    waiting: list[WaitingCaller]
+    """The first two requests of each process: one of them may be the batch of the call that looks."""
     read_at: float
+    offered: set[str]
+    """The abandoned claims that some call in this process is already trying to adopt."""
 
 
 class Ending(NamedTuple):
@@ -86,8 +103,7 @@ def insert(
         (
             *(claim.id, claim.attempt, storable(claim.caller), storable(claim.key), claim.fingerprint),
             *(storable(claim.tool), storable(claim.request_id), storable(claim.session_id), claim.arguments),
-            *(claim.target, claim.trace if claim.is_keyed_by_request_id else None),
-            *(claim.identity, claim.waiter, claim.waiter and process, process),
+            *(claim.target, claim.identity, claim.waiter, claim.waiter and process, process),
             *(ClaimState.RUNNING.value, now, 0.0, expires_at),
         )
         for claim in claims
@@ -106,7 +122,6 @@ def record_result_schemas(connection: Connection, claims: Sequence[Claim]) -> No
 
 def end(connection: Connection, endings: Sequence[Ending], now: float, limits: Limits) -> None:
     by_move: defaultdict[Move, list[Row]] = defaultdict(list)
-    traces: list[Row] = []
     for claim, move, outcome, resumed in endings:
         if move not in _END:
             connection.change(move.sql("id = ? AND attempt = ?"), claim.id, claim.attempt)
@@ -119,12 +134,19 @@ def end(connection: Connection, endings: Sequence[Ending], now: float, limits: L
         by_move[move].append((claim.id, claim.attempt, *values))
         if resumed is not None and move is Move.FINISH:
             by_move[move].append((resumed.id, resumed.attempt, *values))
-        if claim.trace_id and claim.state is not ClaimState.WAITING:
-            traces.append((claim.trace, claim.started_at))
     for move, rows in by_move.items():
         change_rows(connection, _END[move], rows)
-    # Only a write that began after another had ended shows that the caller had moved on from that one.
-    change_rows(connection, _SUPERSEDE, traces)
+
+
+def record_traces(connection: Connection, endings: Sequence[Ending]) -> None:
+    """Note when the latest write of each trace began. See `reuse_request_id`."""
+    began: dict[str, float] = {}
+    for claim, move, *_ in endings:
+        if claim.trace and move in _END and claim.state is not ClaimState.WAITING:
+            began[claim.trace] = max(claim.started_at, began.get(claim.trace, 0.0))
+    sql = """INSERT INTO toolwire_traces VALUES {rows} ON CONFLICT (trace) DO UPDATE
+             SET last_write_at = excluded.last_write_at WHERE toolwire_traces.last_write_at < excluded.last_write_at"""
+    change_rows(connection, sql, sorted(began.items()))
 
 
 def revive(connection: Connection, claims: Sequence[Claim], process: str) -> None:
@@ -171,12 +193,21 @@ def find(connection: Connection, id: str, now: float) -> ExistingClaim | None:
     return next(map(_existing, connection.query(f"{_SELECT} WHERE id = ?", now, id)), None)
 
 
-def find_identical(connection: Connection, claim: Claim, lapse_seconds: float) -> IdenticalCalls:
-    """The claim itself is among them. `ended_at` is 0 until a call ends."""
+def find_identical(connection: Connection, identity: str, lapse_seconds: float) -> IdenticalCalls:
+    """`ended_at` is 0 until a call ends."""
     now = connection.now()
-    sql = f"{_SELECT} WHERE identity = ? AND (ended_at = 0 OR ended_at > ?) ORDER BY attempt"
-    rows = connection.query(sql, now, claim.identity, now - lapse_seconds)
-    return IdenticalCalls([_existing(row) for row in rows], now)
+    found, waiters_by_process = IdenticalCalls([], set(), [], now, set()), defaultdict[str, set[str]](set)
+    sql = f"{_SELECT} WHERE identity = ? AND (ended_at = 0 OR ended_at > ?) ORDER BY created_at, attempt"
+    for row in connection.query(sql, now, identity, now - lapse_seconds):
+        claim, (created_at, process, seen_at) = _existing(row), row[-3:]
+        if claim.is_abandoned and claim.state is ClaimState.WAITING:
+            found.given_up.add(claim.attempt)
+        elif claim.is_abandoned:
+            found.abandoned.append(claim)
+        elif claim.waiter and len(seen := waiters_by_process[process]) < 2 and claim.waiter not in seen:
+            seen.add(claim.waiter)
+            found.waiting.append(WaitingCaller(created_at, claim.attempt, claim.waiter, process, seen_at))
+    return found
 
 
 def start(connection: Connection, claim: Claim) -> bool:
@@ -206,17 +237,19 @@ def resume(connection: Connection, claim: Claim, forwarded: ExistingClaim, proce
     return bool(connection.change(Move.RESUME.sql("id = ? AND attempt = ?", changes), *values))
 
 
-def reuse_key(connection: Connection, superseded: ExistingClaim) -> None:
-    connection.change(Move.REUSE_KEY.sql("id = ? AND attempt = ?"), superseded.id, superseded.attempt)
+def reuse_request_id(connection: Connection, claim: Claim) -> bool:
+    """Free a key that is derived from a request id, if the caller has had its answer and moved on.
+
+    Only a write of the same trace that began after that call had ended shows that it has.
+    """
+    where = "id = ? AND identity IS NULL AND ended_at < (SELECT last_write_at FROM toolwire_traces WHERE trace = ?)"
+    return bool(connection.change(Move.REUSE_REQUEST_ID.sql(where), claim.id, claim.trace))
 
 
 def _existing(row: Row) -> ExistingClaim:
-    id, attempt, state, fingerprint, outcome, onward_key, target, waiter, is_abandoned, seen_at, is_stale = (
-        row
-    )
+    id, attempt, state, fingerprint, outcome, onward_key, target, waiter, is_abandoned, is_stale = row[:-3]
     return ExistingClaim(
         *(id, attempt, ClaimState(state), fingerprint, outcome or "", onward_key, target, waiter),
         is_abandoned=bool(is_abandoned),
-        waiter_seen_at=seen_at,
         has_stale_lease=bool(is_stale),
     )

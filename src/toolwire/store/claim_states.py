@@ -26,13 +26,11 @@ class ClaimState(StrEnum):
     """As unknown, but the call went to a service that keeps claims too, so a resend may ask it again."""
     DONE = "done"
     """The result is stored, and a resend is replayed."""
-    SUPERSEDED = "superseded"
-    """Done under a key derived from a request id, and followed by other writes in its trace."""
 
 
 _S = ClaimState
 
-UNSETTLED = "state NOT IN ('done', 'superseded')"
+UNSETTLED = "state <> 'done'"
 """The condition of a partial index. SQLite uses the index only for a query that repeats these words."""
 
 
@@ -53,8 +51,7 @@ class Move(Enum):
     DELIVER_UNKEYED = ("deliver unkeyed", (_S.DONE,), _S.FREE)
     # By a later call.
     RESUME = ("resume", (_S.FORWARDED,), _S.RUNNING)
-    SUPERSEDE = ("supersede", (_S.DONE,), _S.SUPERSEDED)
-    REUSE_KEY = ("reuse key", (_S.SUPERSEDED,), _S.FREE)
+    REUSE_REQUEST_ID = ("reuse request id", (_S.DONE,), _S.FREE)
     # When the holder's lease lapses, and when that holder turns out to be alive.
     LAPSE_WAITING = ("lapse waiting", (_S.WAITING,), _S.FREE)
     LAPSE_RUNNING = ("lapse running", (_S.RUNNING, _S.UNKNOWN), _S.UNKNOWN)

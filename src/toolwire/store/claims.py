@@ -58,6 +58,7 @@ class _Cancel(NamedTuple):
 class _Ask(NamedTuple):
     work: Callable[[], Any]
     answer: "asyncio.Future[Any]"
+    shared_as: str | None
 
 
 _Operation: TypeAlias = _Take | _End | _StopWaiting | _Cancel | _Ask
@@ -140,14 +141,14 @@ class Claims:
         """A request that another process may be serving has been cancelled."""
         self._submit(_Cancel(request))
 
-    def read(self, query: Callable[[Connection], T]) -> "asyncio.Future[T]":
-        """Run `query` once everything that is queued has been committed."""
+    def read(self, query: Callable[[Connection], T], shared_as: str | None = None) -> "asyncio.Future[T]":
+        """Run `query` after all that is queued. Queries that wait together under one `shared_as` run once."""
 
         def work() -> T:
             with self._database.connection() as connection:
                 return query(connection)
 
-        return self._ask(work)
+        return self._ask(work, shared_as)
 
     def write(self, change: Callable[[Connection], T], holding: Claim | None = None) -> "asyncio.Future[T]":
         """Run `change` in a transaction of its own. `holding` is a claim that it may take, which must be ended."""
@@ -162,11 +163,11 @@ class Claims:
         return self._ask(work)
 
     def expire_leases(self) -> "asyncio.Future[bool]":
-        return self._ask(self._leases.expire)
+        return self._ask(self._leases.expire, "leases")
 
-    def _ask(self, work: Callable[[], T]) -> "asyncio.Future[T]":
+    def _ask(self, work: Callable[[], T], shared_as: str | None = None) -> "asyncio.Future[T]":
         answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._submit(_Ask(work, answer))
+        self._submit(_Ask(work, answer, shared_as))
         return answer
 
     def _submit(self, operation: _Operation) -> None:
@@ -257,10 +258,12 @@ class Claims:
             claim_rows.cancel(connection, [cancel.request for cancel in batch.cancels], now)
             claim_rows.abandon(connection, [stop[:2] for stop in batch.stops if not stop.is_delivered])
             claim_rows.deliver(connection, [stop[:2] for stop in batch.stops if stop.is_delivered])
-            claim_rows.record_result_schemas(connection, unrecorded)
             existing = {} if were_all_free else _find_holders(connection, claims, now)
             taken = [claim for claim in claims if claim not in existing]
             waiting = claim_rows.hold_back_contested(connection, taken)
+            # These rows are shared with other replicas, so they come last and in order, or two commits could deadlock.
+            claim_rows.record_result_schemas(connection, unrecorded)
+            claim_rows.record_traces(connection, [end.ending for end in batch.ends])
         recorded.update((claim.tool, claim.result_schema) for claim in unrecorded)
         for claim in taken:
             claim.state = ClaimState.WAITING if claim in waiting else ClaimState.RUNNING
@@ -292,9 +295,9 @@ class Claims:
                         found[claim] = row
                     elif claim.identity:
                         identical = claim_rows.find_identical(
-                            connection, claim, self._limits.abandoned_claim_seconds
+                            connection, claim.identity, self._limits.abandoned_claim_seconds
                         )
-                        if any(other.is_abandoned for other in identical.claims):
+                        if identical.abandoned:
                             found[claim] = CannotAdopt()
         return found
 
@@ -306,9 +309,12 @@ class Claims:
     def _answer_asks(self, asks: list[_Ask], error: Unavailable | None) -> None:
         """After one failure the rest fail untried, since each try at a store that is down takes seconds."""
         answers: _Answers = []
-        for work, answer in asks:
+        shared: dict[str | None, object] = {}
+        for work, answer, shared_as in asks:
             try:
-                answers.append((answer, error or work()))
+                if shared_as is None or shared_as not in shared:
+                    shared[shared_as] = error or work()
+                answers.append((answer, shared[shared_as]))
             except Exception as cause:
                 error = Unavailable(str(cause))
                 answers.append((answer, error))

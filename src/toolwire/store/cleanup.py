@@ -41,6 +41,9 @@ class Cleanup:
                     "DELETE FROM toolwire_counts WHERE span = ? AND at < ?", span, before - span
                 )
             connection.change("DELETE FROM toolwire_mistakes WHERE day < ?", oldest - DAY)
+            connection.change(
+                "DELETE FROM toolwire_traces WHERE last_write_at < ?", now - self._limits.claim_seconds
+            )
             connection.change("DELETE FROM toolwire_cancellations WHERE expires_at < ?", now)
             connection.change(
                 f"DELETE FROM toolwire_leases WHERE renewed_at < ? AND NOT {IS_IN_USE}", now - HOUR

@@ -14,6 +14,7 @@ _TABLES = (
     "versions",
     "rollouts",
     "cancellations",
+    "traces",
     "result_schemas",
 )
 _ROWS_A_READ = 5000

@@ -109,23 +109,25 @@ MIGRATIONS = [
     ALTER TABLE toolwire_claims ADD COLUMN identity TEXT;
     ALTER TABLE toolwire_claims ADD COLUMN waiter TEXT;
     ALTER TABLE toolwire_claims ADD COLUMN waiter_process TEXT;
-    ALTER TABLE toolwire_claims ADD COLUMN trace TEXT;
     ALTER TABLE toolwire_claims ADD COLUMN onward_key TEXT;
     ALTER TABLE toolwire_claims ADD COLUMN target TEXT NOT NULL DEFAULT '';
     ALTER TABLE toolwire_claims ADD COLUMN session_id TEXT NOT NULL DEFAULT '';
     ALTER TABLE toolwire_claims ADD COLUMN arguments TEXT NOT NULL DEFAULT '';
     UPDATE toolwire_claims SET state = 'unknown' WHERE state <> 'done' AND state = 'running';
     UPDATE toolwire_claims SET state = 'forwarded' WHERE state <> 'done' AND state = 'open';
-    DROP INDEX toolwire_claims_unsettled;
-    CREATE INDEX toolwire_claims_unsettled ON toolwire_claims (created_at) WHERE state NOT IN ('done', 'superseded');
     CREATE INDEX toolwire_claims_identity ON toolwire_claims (identity) WHERE identity IS NOT NULL;
-    CREATE INDEX toolwire_claims_trace ON toolwire_claims (trace) WHERE trace IS NOT NULL;
 
     CREATE TABLE toolwire_leases (
         process TEXT PRIMARY KEY,
         renewed_at DOUBLE PRECISION NOT NULL,
         seconds DOUBLE PRECISION NOT NULL
     );
+
+    CREATE TABLE toolwire_traces (
+        trace TEXT PRIMARY KEY,
+        last_write_at DOUBLE PRECISION NOT NULL
+    );
+    CREATE INDEX toolwire_traces_age ON toolwire_traces (last_write_at);
 
     CREATE TABLE toolwire_cancellations (
         request TEXT PRIMARY KEY,

@@ -1,12 +1,16 @@
-"""What operators have set, held in memory so that no call waits for the database to learn it."""
+"""What operators have set, mirrored in memory so that no call waits for the database to learn it."""
 
 import asyncio
+import contextlib
 import functools
 import logging
 import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
+from typing import Any
 
+from toolwire.core.catalog import Catalog
 from toolwire.core.versions import Overrides
 from toolwire.store.database import Database, Unavailable
 from toolwire.store.keys import Key, Keys
@@ -20,64 +24,86 @@ _PATIENCE_SECONDS = 1.0
 
 
 class Settings:
-    """While the database is down, the last ones stay in force."""
+    """Keys, sign-in links and rollouts. While the database is down, the last ones that were read stay in force."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, catalog: Catalog[Any] | None) -> None:
         self.keys: dict[str, Key] = {}
         """By hash."""
         self.sign_ins: dict[str, float] = {}
         """When each expires, by hash."""
         self.overrides: Mapping[str, Overrides] = {}
         self.is_reachable = True
-        self.after_look: Callable[[], None] = lambda: None
         self._database = database
-        self._loading = threading.Lock()
-        self._revision = -1
-        self._next_look: Future[None] = Future()
+        self._catalog = catalog
+        self._lock = threading.RLock()
+        self._revision = self._declared_revision = -1
+        self._next_load: Future[None] = Future()
         self._woken = threading.Event()
-        self._stopped = False
+        self._stopped = threading.Event()
+        self._followers = 0
 
     def load(self) -> None:
-        with self._loading:
+        """Read what has changed, apply the rollouts to the catalog, and tell the store of the catalog's versions."""
+        with self._lock:
+            rollouts = Rollouts(self._database)
             [(revision,)] = self._database.query("SELECT revision FROM toolwire_meta")
             if revision != self._revision:
                 keys = Keys(self._database)
                 self.keys = {key.hash: key for key in keys.all()}
                 self.sign_ins = keys.sign_ins()
-                self.overrides = Rollouts(self._database).overrides()
+                self.overrides = rollouts.overrides()
                 self._revision = revision
-            self.after_look()
+            if self._catalog is not None:
+                self._catalog.override(self.overrides)
+                if (revision := self._catalog.revision) != self._declared_revision:
+                    with contextlib.suppress(Unavailable):  # a store that is full can still be read
+                        rollouts.declare(self._catalog.tools())
+                        self._declared_revision = revision
 
-    def follow(self) -> None:
-        listen = functools.partial(self._database.listen, self._woken.set, lambda: self._stopped)
-        for work in (self._poll, listen):
-            threading.Thread(target=work, name="toolwire settings", daemon=True).start()
+    def try_to_load(self) -> None:
+        try:
+            self.load()
+            if not self.is_reachable:
+                logger.info("The store %s can be read again.", self._database.name)
+            self.is_reachable = True
+        except Unavailable as error:
+            if self.is_reachable:
+                logger.warning("The store %s cannot be read: %s", self._database.name, error)
+            self.is_reachable = False
 
-    def stop(self) -> None:
-        self._stopped = True
-        self._woken.set()
+    @contextlib.contextmanager
+    def following(self, after_load: Callable[[], None]) -> Iterator[None]:
+        """Keep loading, on threads that all who follow at once share. No other process can change a store in memory."""
+        with self._lock:
+            self._followers += 1
+            if self._followers == 1 and not self._database.is_private:
+                stopped = self._stopped = threading.Event()
+                poll = functools.partial(self._poll, stopped, after_load)
+                listen = functools.partial(self._database.listen, self._woken.set, stopped.is_set)
+                for work in (poll, listen):
+                    threading.Thread(target=work, name="toolwire settings", daemon=True).start()
+        try:
+            yield
+        finally:
+            self._followers -= 1
+            if not self._followers:
+                self._stopped.set()
+                self._woken.set()
 
     async def look_again(self) -> None:
-        """So that a key works the moment it is made. All who ask meanwhile share one query."""
+        """Wait for a fresh load, so that a key works the moment it is made. All who ask meanwhile share one query."""
         if not self._database.is_private and self.is_reachable:
-            look = asyncio.wrap_future(self._next_look)
+            loaded = asyncio.wrap_future(self._next_load)
             self._woken.set()
-            await asyncio.wait([look], timeout=_PATIENCE_SECONDS)
+            await asyncio.wait([loaded], timeout=_PATIENCE_SECONDS)
 
-    def _poll(self) -> None:
-        pause = threading.Event()
-        while not self._stopped:
-            look, self._next_look = self._next_look, Future()
-            try:
-                self.load()
-                if not self.is_reachable:
-                    logger.info("The store %s can be read again.", self._database.name)
-                self.is_reachable = True
-            except Unavailable as error:
-                if self.is_reachable:
-                    logger.warning("The store %s cannot be read: %s", self._database.name, error)
-                self.is_reachable = False
-            look.set_result(None)
-            pause.wait(_SHORTEST_PAUSE)  # a flood of wrong keys must not become a flood of queries
+    def _poll(self, stopped: threading.Event, after_load: Callable[[], None]) -> None:
+        while not stopped.is_set():
+            with self._lock:
+                loaded, self._next_load = self._next_load, Future()
+            self.try_to_load()
+            loaded.set_result(None)
+            after_load()
+            time.sleep(_SHORTEST_PAUSE)  # a flood of wrong keys must not become a flood of queries
             self._woken.wait(_POLL_SECONDS)
             self._woken.clear()

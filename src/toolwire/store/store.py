@@ -1,7 +1,9 @@
 """A store: one database, and the parts that use it."""
 
+import asyncio
 import contextlib
 import os
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,63 +30,69 @@ MEMORY = ":memory:"
 
 
 class Store:
-    """Opening creates and migrates it. Raises `ConfigError`."""
+    """Making one creates and migrates its database, and raises `ConfigError` if that fails.
 
-    def __init__(self, location: Location = MEMORY, limits: Limits | None = None) -> None:
+    Args:
+        catalog: The tools of the service that uses it, to which operators' rollouts are applied.
+    """
+
+    def __init__(
+        self, location: Location = MEMORY, limits: Limits | None = None, catalog: Catalog[Any] | None = None
+    ) -> None:
         limits = limits or Limits()
         self.database = database = database_at(location)
         self.name = database.name
-        self.settings = Settings(database)
+        self.settings = Settings(database, catalog)
         try:
             self.id = migrate(database)
             self.settings.load()
         except Unavailable as error:
             raise ConfigError(f"The store {self.name} cannot be opened: {error}") from None
+        database.after_announcing = self.settings.try_to_load
         self._writer = Writer()
         self.leases = Leases(database, limits.lease_seconds)
         self._cleanup = Cleanup(database, self.leases, limits)
         self.keys = Keys(database)
         self.rollouts = Rollouts(database)
         self.statistics = Statistics(database)
-        database.after_announcing = self._load_own_change
         self.unknowns = Unknowns(database, self.leases)
         self.claims = Claims(database, self._writer, self.leases, limits, lambda: self.settings.is_reachable)
         self.calls = CallLog(database, self._writer)
-        self._writer.duties = (self.claims, self.calls, self._cleanup)
+        self._writer.jobs = (self.claims, self.calls, self._cleanup)
 
     @property
     def is_up(self) -> bool:
         """Whether the latest tries at reading and at writing succeeded."""
         return self.settings.is_reachable and not self.claims.is_failing and not self.calls.is_failing
 
-    def serve(self, catalog: Catalog[Any]) -> None:
-        """Keep `catalog` in step with what operators change, and clean up also while no call comes."""
-        declared = -1
-
-        def after_look() -> None:
-            nonlocal declared
-            catalog.override(self.settings.overrides)
-            if (revision := catalog.revision) != declared:
-                with contextlib.suppress(Unavailable):  # tried again at the next look
-                    self.rollouts.declare(catalog.tools())
-                    declared = revision
-            if (self._cleanup.is_pending or self.claims.is_failing) and not self.database.is_private:
-                self._writer.wake()
-
-        self.settings.after_look = after_look
-        after_look()
-        if not self.database.is_private:
-            self.settings.follow()
+    @contextlib.asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        """Follow what operators change, and clean up also while no call comes. Leaving writes all that waits."""
+        await _off_loop(self.settings.try_to_load)
+        try:
+            with self.settings.following(self._wake_writer_if_due):
+                yield
+        finally:
+            await _off_loop(self.close)
 
     def close(self) -> None:
-        self.settings.stop()
+        """Write all that waits, and close the idle connections. A later use opens new ones."""
         self.claims.close()
         self.calls.close()
-        self.database.close()
+        if not self.database.is_private:  # a store in memory ends with its connection
+            self.database.close()
 
-    def _load_own_change(self) -> None:
-        with contextlib.suppress(Unavailable):  # the change is made, and the poll will find it
-            self.settings.load()
+    def _wake_writer_if_due(self) -> None:
+        if self._cleanup.is_pending or self.claims.is_failing:
+            self._writer.wake()
+
+
+async def _off_loop(work: Callable[[], None]) -> None:
+    try:
+        done = asyncio.get_running_loop().run_in_executor(None, work)
+    except RuntimeError:  # while the interpreter or the loop shuts down, no thread can start
+        return work()
+    return await done
 
 
 def database_at(location: Location) -> Database:

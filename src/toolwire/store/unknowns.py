@@ -4,6 +4,7 @@ import contextlib
 
 import msgspec
 
+from toolwire.core import messages
 from toolwire.core.errors import ConfigError
 from toolwire.core.result import Result
 from toolwire.core.values import Json, JsonObject, decode, to_text
@@ -57,4 +58,4 @@ class Unknowns:
                 )
                 is_found = connection.change(sql, to_text(result), connection.now(), id)
         if not is_found:
-            raise ConfigError(f"No unknown outcome has the id {id!r}. It may have been settled already.")
+            raise ConfigError(messages.text("claim.no_such_unknown", id=id))

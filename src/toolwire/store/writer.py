@@ -12,7 +12,7 @@ _TURN_SECONDS = 0.1
 _IDLE_SECONDS = 5.0
 
 
-class Duty(Protocol):
+class WriterJob(Protocol):
     @property
     def is_pending(self) -> bool: ...
 
@@ -24,7 +24,7 @@ class Writer:
     """The thread exists only while there is work, so an unused store costs none."""
 
     def __init__(self) -> None:
-        self.duties: Sequence[Duty] = ()
+        self.jobs: Sequence[WriterJob] = ()
         self._running = False
         self._next_wait = _TURN_SECONDS
         self._lock = threading.Lock()
@@ -44,7 +44,7 @@ class Writer:
             self._woken.set()
 
     def turn_again_within(self, seconds: float) -> None:
-        """For a duty that expects work which will not wake the writer."""
+        """For a job that expects work which will not wake the writer."""
         self._next_wait = seconds
 
     def _run(self) -> None:
@@ -53,16 +53,16 @@ class Writer:
             self._woken.wait(self._next_wait)
             self._next_wait = _TURN_SECONDS
             self._woken.clear()
-            for duty in self.duties:
-                if duty.is_pending:
+            for job in self.jobs:
+                if job.is_pending:
                     last_work = time.monotonic()
                     try:
-                        duty.perform()
+                        job.perform()
                     except Exception:
                         logger.exception("Writing to the store failed")
             if time.monotonic() - last_work > _IDLE_SECONDS:
                 with self._lock:
                     self._running = False  # first, so that work added from here on starts a new thread
-                    if not any(duty.is_pending for duty in self.duties):
+                    if not any(job.is_pending for job in self.jobs):
                         return
                     self._running = True

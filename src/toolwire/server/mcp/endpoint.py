@@ -1,15 +1,18 @@
 """MCP over streamable HTTP."""
 
+from contextlib import suppress
+
 import msgspec
 from mcp.shared.inbound import ERROR_CODE_HTTP_STATUS, find_duplicated_routing_header
 from mcp_types import DEFAULT_NEGOTIATED_VERSION
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
+from toolwire.core import messages
 from toolwire.core.call import new_id
 from toolwire.core.values import JsonObject, encode
 from toolwire.server.disconnect import while_connected
-from toolwire.server.http import HttpFailure, Receive, Send, read_json_body, respond
-from toolwire.server.mcp.events import Events
+from toolwire.server.events import EventStream
+from toolwire.server.http import Disconnected, HttpFailure, Receive, Send, read_json_body, respond
 from toolwire.server.mcp.methods import Methods
 from toolwire.server.mcp.peer import Peer
 from toolwire.server.mcp.sessions import Sessions, open_session, opened_with
@@ -24,7 +27,7 @@ _SESSION = b"mcp-session-id"
 class Endpoint:
     def __init__(self, service: Service) -> None:
         self._limits = service.limits
-        self._pipeline = service.pipeline
+        self._service = service
         self._methods = Methods(service)
         self._sessions = Sessions()
 
@@ -32,8 +35,8 @@ class Endpoint:
         """Raises `Failure` to refuse the request whole."""
         method = peer.scope["method"]
         if _handshake_version(peer) is None and method != "POST":
-            raise HttpFailure(405, "In this version of MCP, /mcp takes POST.", (b"allow", b"POST"))
-        events = Events(send)
+            raise HttpFailure(405, messages.text("mcp.post_only"), (b"allow", b"POST"))
+        events = EventStream(send)
         try:
             if method == "POST":
                 await self._post(peer, receive, send, events)
@@ -41,13 +44,13 @@ class Endpoint:
                 await while_connected(receive, self._announce(peer, events))
             else:
                 if not self._join_session(peer):
-                    raise HttpFailure(400, "Name the session to end in Mcp-Session-Id.")
+                    raise HttpFailure(400, messages.text("mcp.session_to_end"))
                 self._sessions.end(peer.session_id)
                 await respond(send, b"{}")
         finally:
             events.release()
 
-    async def _post(self, peer: Peer, receive: Receive, send: Send, events: Events) -> None:
+    async def _post(self, peer: Peer, receive: Receive, send: Send, events: EventStream) -> None:
         body = await read_json_body(peer.headers, receive, self._limits.body_bytes)
         message = mcp_server.read(body, self._limits.nesting)
         params = message.params or {}
@@ -72,21 +75,27 @@ class Endpoint:
                 return await self._finish(answer, status, send, events)
         if turn.method == "initialize":
             return await self._initialize(turn, version, send)
-        with self._sessions.cancellable(peer.session_id, turn.request_id), turn.delivery:
-            answer = await while_connected(receive, self._methods.answer(turn, version), turn.delivery)
-            return await self._finish(answer, 200, send, events)
+        with suppress(Disconnected), turn.delivery:
+            answered: JsonObject | None = None
+            # Sending is outside this block, since a response that is cut off would end the client's whole session.
+            with self._sessions.cancellable(peer.session_id, turn.request_id):
+                answered = await while_connected(receive, self._methods.answer(turn, version), turn.delivery)
+            if answered is None:
+                raise Disconnected
+            return await self._finish(answered, 200, send, events)
         return await events.end()  # a cancelled request has no answer
 
     def _cancel(self, session_id: str, request_id: object) -> None:
-        if not self._sessions.cancel(
-            session_id, request_id
-        ):  # another replica may have it, or may yet get it
-            self._pipeline.cancel(request_name(session_id, request_id))
+        """A request that is not here may be on another replica, or still on its way."""
+        if not self._sessions.cancel(session_id, request_id):
+            self._service.note_cancel(request_name(session_id, request_id))
 
     async def _answer_stateless(self, turn: Turn) -> JsonObject:
-        pairs = [(name.decode("latin-1"), one.decode("latin-1")) for name, one in turn.peer.scope["headers"]]
+        pairs = [
+            (name.decode("latin-1"), value.decode("latin-1")) for name, value in turn.peer.scope["headers"]
+        ]
         if repeated := find_duplicated_routing_header(pairs):
-            raise HttpFailure(400, f"The header {repeated} is sent more than once.")
+            raise HttpFailure(400, messages.text("mcp.header_repeated", header=repeated))
         return await self._methods.answer_stateless(turn, dict(pairs))
 
     async def _initialize(self, turn: Turn, version: str, send: Send) -> None:
@@ -98,13 +107,13 @@ class Endpoint:
         return await respond(send, encode(answer), 200, (_SESSION, session_id.encode()))
 
     @staticmethod
-    async def _finish(answer: JsonObject, status: int, send: Send, events: Events) -> None:
+    async def _finish(answer: JsonObject, status: int, send: Send, events: EventStream) -> None:
         if not events.is_open:
             return await respond(send, encode(answer), status)
         await events.write(answer)
         return await events.end()
 
-    async def _announce(self, peer: Peer, events: Events) -> None:
+    async def _announce(self, peer: Peer, events: EventStream) -> None:
         """The stream on which a handshake client hears of changes, even of those made while it had none."""
         _require_events(peer)
         has_session = self._join_session(peer)
@@ -138,4 +147,4 @@ def _takes_events(peer: Peer) -> bool:
 
 def _require_events(peer: Peer) -> None:
     if not _takes_events(peer):
-        raise HttpFailure(406, "This request is answered with a stream: send Accept: text/event-stream.")
+        raise HttpFailure(406, messages.text("mcp.accept_stream"))

@@ -16,6 +16,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from msgspec import Raw
 from pydantic import ValidationError
 
+from toolwire.core import messages
 from toolwire.core.errors import Failure
 from toolwire.core.result import Result
 from toolwire.core.values import JsonObject, shorten
@@ -79,7 +80,9 @@ class Methods:
             result = self.tools.as_listed(result)
         written = mcp_server.write_result(result)
         if result.content:
-            written["content"] = [_sendable(one, result, ctx.protocol_version) for one in written["content"]]
+            written["content"] = [
+                _sendable(block, result, ctx.protocol_version) for block in written["content"]
+            ]
         return _complete(written, ctx.protocol_version)
 
     async def _invoke(self, tool: str, turn: Turn) -> Result:
@@ -131,5 +134,5 @@ def _sendable(block: JsonObject, result: Result, version: str) -> JsonObject:
     except ValidationError:
         kind = shorten(repr(block["type"]), 50)
         logger.warning("Tool %r returned a block of type %s that is not valid MCP.", result.tool_id, kind)
-        return mcp_server.text_block(f"[A block of type {kind} is left out: it is not valid MCP content.]")
+        return mcp_server.text_block(messages.text("mcp.invalid_block", kind=kind))
     return mcp_server.block_for(version, block)

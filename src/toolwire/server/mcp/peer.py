@@ -1,38 +1,33 @@
 """Who sent a message, and for how long they may listen."""
 
-import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from toolwire.core.caller import Caller
 from toolwire.core.feed import Feed
 from toolwire.server.authenticator import Authenticator
 from toolwire.server.http import Headers, Scope
 from toolwire.server.stopping import Stopping
-from toolwire.service.service import Service
 
 
 @dataclass(slots=True)
 class Peer:
-    service: Service
     authenticator: Authenticator
     stopping: Stopping
-    scope: Scope
-    headers: Headers
     caller: Caller
+    authenticate_again: Callable[[], Awaitable[Caller]]
+    scope: Scope = field(default_factory=dict)
+    """Empty on standard input, as are the headers."""
+    headers: Headers = field(default_factory=dict)
     session_id: str = ""
     """The transport's own, if it has one."""
 
     @contextmanager
     def changes(self) -> Iterator[Feed]:
         """Changes to the caller's tools, until the process stops or the caller is no longer admitted."""
-        with self.service.feed(self.caller) as feed, self.stopping.closes(feed.close):
-            admission = asyncio.create_task(
-                self.authenticator.until_changed(self.scope, self.headers, self.caller)
-            )
-            admission.add_done_callback(lambda _: feed.close())
-            try:
-                yield feed
-            finally:
-                admission.cancel()
+        with (
+            self.authenticator.feed_while_admitted(self.caller, self.authenticate_again) as feed,
+            self.stopping.closes(feed.close),
+        ):
+            yield feed

@@ -1,6 +1,7 @@
 """The `/mcp` route. The SDK takes about a second to import, so only a service that is asked for MCP pays."""
 
 import asyncio
+import functools
 import importlib
 from typing import TYPE_CHECKING
 
@@ -25,9 +26,10 @@ class McpRoute:
 
     async def __call__(self, exchange: tuple[Scope, Headers, Receive, Send]) -> None:
         scope, headers, receive, send = exchange
-        caller = await self._authenticator.authenticate(scope, headers)
+        authenticate = functools.partial(self._authenticator.authenticate, scope, headers)
+        caller = await authenticate()
         endpoint = self._endpoint or await self._load()
-        peer = Peer(self._service, self._authenticator, self._stopping, scope, headers, caller)
+        peer = Peer(self._authenticator, self._stopping, caller, authenticate, scope, headers)
         await endpoint.handle(peer, receive, send)
 
     async def _load(self) -> "Endpoint":

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import anyio
 
+from toolwire.core import messages
 from toolwire.core.call import new_id
 from toolwire.core.caller import Caller
 from toolwire.core.values import digest
@@ -45,7 +46,7 @@ class Sessions:
     def check(self, session_id: str, caller: Caller) -> None:
         is_own = len(session_id) <= 100 and session_id == _owned(session_id.rpartition("-")[0], caller)
         if not is_own or session_id in self._ended:
-            raise HttpFailure(404, "There is no such MCP session for this caller. Initialize a new one.")
+            raise HttpFailure(404, messages.text("mcp.no_session"))
 
     @contextmanager
     def cancellable(self, session_id: str, request_id: object) -> Iterator[None]:

@@ -3,13 +3,16 @@
 import asyncio
 import logging
 import signal
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import msgspec
 from mcp_types import DEFAULT_NEGOTIATED_VERSION
 
+from toolwire.core import messages
 from toolwire.core.call import new_id
+from toolwire.core.caller import Caller
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.server.authenticator import Authenticator
 from toolwire.server.http import Disconnected
@@ -25,11 +28,12 @@ from toolwire.wire.message import check_nesting
 
 logger = logging.getLogger("toolwire")
 
-_LOOPBACK = {"client": ("127.0.0.1", 0)}
+# Input that is piped in ends sooner than this after its last request, and its sender still reads the answers.
+_PIPED_SECONDS = 0.1
 
 
 async def serve_stdio(service: Service, streams: Streams, *, key: str | None, no_auth: bool) -> None:
-    """Serve one client, as if it sent `key` from this machine. Returns once input and all calls have ended."""
+    """Serve one local client, which has `key` or is anonymous, until its input and all its calls end."""
     client = _Client(service, key, no_auth)
     try:
         await client.authenticate()
@@ -40,7 +44,7 @@ async def serve_stdio(service: Service, streams: Streams, *, key: str | None, no
     try:
         with _on_sigterm(pipes.end_input):
             await _Conversation(service, client, pipes).run()
-            await service.release()
+            await service.drain()
     finally:
         pipes.close()
 
@@ -59,15 +63,16 @@ def _on_sigterm(stop: Callable[[], None]) -> Iterator[None]:
 class _Client:
     def __init__(self, service: Service, key: str | None, no_auth: bool) -> None:
         self.stopping = Stopping()
-        self._service = service
-        self._authenticator = Authenticator(service, no_auth=no_auth, allowed_origins=(), authenticate=None)
-        self._headers = {b"host": b"localhost"}
-        if key:
-            self._headers[b"authorization"] = b"Bearer " + key.encode(errors="replace")
+        self._authenticator = Authenticator(service, no_auth=no_auth)
+        self._key = key and key.encode(errors="replace").strip()
 
     async def authenticate(self) -> Peer:
-        caller = await self._authenticator.authenticate(_LOOPBACK, self._headers)
-        return Peer(self._service, self._authenticator, self.stopping, _LOOPBACK, self._headers, caller)
+        return Peer(self._authenticator, self.stopping, await self._find_caller(), self._find_caller)
+
+    async def _find_caller(self) -> Caller:
+        if self._key:
+            return await self._authenticator.caller_with_key(self._key)
+        return self._authenticator.caller_without_key(is_from_here=True)
 
 
 class _Conversation:
@@ -80,19 +85,21 @@ class _Conversation:
         self._running: dict[asyncio.Task[None], str | int] = {}
         self._version: str = DEFAULT_NEGOTIATED_VERSION
         self._session_id = ""
+        self._input_ended_at = 0.0
 
     async def run(self) -> None:
         async with self._tasks:
             while line := await self._pipes.read():
                 if not line.isspace():
                     await self._take(line)
+            self._input_ended_at = time.monotonic()
             self._client.stopping.begin()
 
     async def _take(self, line: bytes) -> None:
         request_id = None
         try:
             if len(line.rstrip(b"\r\n")) > (limit := self._limits.body_bytes):
-                raise failure("too_large", f"The message is larger than the limit of {limit} bytes.")
+                raise failure("too_large", messages.text("mcp.too_large", limit=limit))
             message = mcp_server.read(line, self._limits.nesting)
             params = message.params or {}
             if message.method is None or message.id is msgspec.UNSET:
@@ -113,7 +120,7 @@ class _Conversation:
             await self._initialize(turn)
         else:
             turn.peer.session_id = self._session_id
-            task = self._tasks.create_task(self._answer(turn))
+            task = self._tasks.create_task(self._answer(turn, time.monotonic()))
             self._running[task] = turn.request_id
             task.add_done_callback(self._running.pop)
 
@@ -126,13 +133,14 @@ class _Conversation:
                 self._session_id = new_id()
                 self._tasks.create_task(self._announce(turn.peer))
 
-    async def _answer(self, turn: Turn) -> None:
+    async def _answer(self, turn: Turn, received_at: float) -> None:
         with suppress(Disconnected), turn.delivery:
             if turn.states_version:
                 await self._pipes.write(await self._methods.answer_stateless(turn))
             else:
                 await self._pipes.write(await self._methods.answer(turn, self._version))
-            if self._pipes.is_output_closed:
+            # A client that closes our input while it waits has given up, though it may still drain our output.
+            if self._pipes.is_output_closed or self._input_ended_at - received_at > _PIPED_SECONDS:
                 raise Disconnected
 
     async def _announce(self, peer: Peer) -> None:

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from toolwire.core import messages
 from toolwire.core.errors import Failure, failure
 from toolwire.core.result import Result
 from toolwire.server.lists import Lists
@@ -26,8 +27,8 @@ class Tools(Lists):
             if tool and tool.strict_output and replay.success:
                 tool.checker.check_output(replay.data)
         except Failure:
-            said = replay.success_message or "Its result no longer fits the tool's output schema."
-            fault = failure("invalid_output", f"This call succeeded earlier. Do not repeat it. {said}")
+            said = replay.success_message or messages.text("mcp.replay_off_schema")
+            fault = failure("invalid_output", messages.text("mcp.succeeded_earlier", message=said))
             return msgspec.structs.replace(replay, code=fault.code, error=fault.detail, data={}, content=[])
         return replay
 

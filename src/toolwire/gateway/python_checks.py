@@ -1,16 +1,25 @@
-"""The `authenticate` that a Python target gives to `create_app`. Whatever serves the target must keep it."""
+"""What a Python target sets up for itself, and that `serve` or a gateway must not drop."""
 
 import ast
+import contextlib
 from pathlib import Path
+from typing import Any
 
+from toolwire.core.caller import DEFAULT_LEVELS
 from toolwire.core.errors import ConfigError
-from toolwire.server.authenticator import Authenticate, authenticators_of
+from toolwire.core.values import to_text
 from toolwire.service.service import Service
+from toolwire.store.database import Unavailable
+from toolwire.store.sqlite import DEFAULT_STORE, Sqlite
+from toolwire.store.store import MEMORY, database_at
 
 
-def authenticate_of(service: Service, file: Path | None) -> Authenticate | None:
-    """`file` is the target's own. Raises `ConfigError` if there is a function that cannot be kept."""
-    authenticators = authenticators_of(service)
+def authenticate_of(service: Service, file: Path | None) -> Any:
+    """The `authenticate` function that the target's `file` gives to `create_app`, if any.
+
+    Raises `ConfigError` if there is such a function and serving the target would lose it.
+    """
+    authenticators = service.authenticators
     functions = [authenticator.custom for authenticator in authenticators if authenticator.custom is not None]
     if any(function != functions[0] for function in functions):
         raise ConfigError(
@@ -37,10 +46,10 @@ def apply_reloaded(served: Service, reloaded: Service, file: Path | None) -> Non
     """An edit may add or change the function. Only a restart removes it."""
     authenticate = authenticate_of(reloaded, file)
     if authenticate is None and any(
-        authenticator.custom is not None for authenticator in authenticators_of(served)
+        authenticator.custom is not None for authenticator in served.authenticators
     ):
         raise ConfigError("The app no longer has an authenticate. Restart to serve without it.")
-    for authenticator in authenticators_of(served):
+    for authenticator in served.authenticators:
         authenticator.custom = authenticate
 
 
@@ -65,3 +74,37 @@ def _is_deferred(node: ast.AST) -> bool:
     if isinstance(node, ast.If):
         return "__name__" in ast.unparse(node.test)
     return isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+
+
+def check_levels(source: Service, gateway: Service) -> None:
+    """A level that is missing or out of order would open the source's tools to callers below it."""
+    kept = tuple(level for level in gateway.levels if level in source.levels)
+    if source.levels not in (DEFAULT_LEVELS, kept):
+        line = f"levels = {to_text(source.levels)}"
+        raise ConfigError(f"its Service has levels that this file would drop. Add at the top: {line}")
+
+
+def check_store(source: Service, folder: Path, gateway: Service) -> None:
+    """With another store, the source's keys would stop guarding it, and its resent writes would run again."""
+    hosting = gateway.hosting
+    if hosting is None:  # nothing is served
+        return
+    if source.own_store not in (None, MEMORY):
+        own = database_at(source.own_store or "")
+    elif hosting.store is None and _is_in_use(default := (folder / DEFAULT_STORE).resolve()):
+        own = Sqlite(default)
+    else:
+        return
+    if own.name != database_at(hosting.choose_store(None)[0]).name:
+        raise ConfigError(
+            f"its keys and claims are in the store {own.name}, which this gateway would not use. "
+            "Serve with that store as --store."
+        )
+
+
+def _is_in_use(file: Path) -> bool:
+    if file.is_file():
+        with contextlib.suppress(Unavailable), contextlib.closing(Sqlite(file)) as database:
+            sql = "SELECT 1 FROM toolwire_keys UNION ALL SELECT 1 FROM toolwire_claims LIMIT 1"
+            return bool(database.query(sql))
+    return False

@@ -1,14 +1,17 @@
-"""The store that a served file gets unless it names one, and which file each claim in it belongs to."""
+"""What whoever serves a service decides for it: above all its store, if it names none."""
 
 import inspect
 import os
 import sys
 import sysconfig
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from toolwire.core.values import decode, to_text
+from toolwire.store.sqlite import DEFAULT_STORE
+from toolwire.store.store import MEMORY, Location
 
 
 class Target(NamedTuple):
@@ -27,6 +30,7 @@ class Targets:
 
     def __init__(self, folder: Path | None = None, target_of: Callable[[str], Target] | None = None) -> None:
         self._folder = (folder or Path()).resolve()
+        self.default_store = self._folder / DEFAULT_STORE
         self._target_of = target_of
         self._labels: dict[Target, str] = {}
 
@@ -50,10 +54,37 @@ class Targets:
         (path, name), (own_path, own_name) = decode(stored), decode(own)
         is_gone = not (path and own_path and (self._folder / path).exists())
         is_same = (path and path == own_path) or (is_gone and name == own_name)
-        return "" if is_same else str(path or f"the service {name!r}")
+        return "" if is_same else str(path or name)
 
 
-def importing_file() -> tuple[Path, Path | None]:
+@dataclass(frozen=True, kw_only=True)
+class Hosting:
+    """With no field set, it describes a service that is only called in-process."""
+
+    store: Location | None = None
+    """Takes the place of the store that the service names."""
+    targets: Targets | None = None
+    """The folder whose default store is used, if no store is named."""
+    log_arguments: bool = True
+    observes_all_calls: bool = False
+    """Whether calls outside any trace are observed too, so that log lines can name their call."""
+
+    def choose_store(self, own: Location | None) -> tuple[Location, Targets]:
+        """The store of a service that names `own`, and how its claims tell targets apart."""
+        if named := self.store or own:
+            return named, Targets()
+        return (self.targets.default_store, self.targets) if self.targets else (MEMORY, Targets())
+
+
+def hosting_of_app(service_name: str, own_store: Location | None) -> Hosting:
+    """For `create_app`. With a store in memory, a restart or a second worker would run a resent write again."""
+    folder, file = _importing_file()
+    target = Target(file, service_name)
+    store = own_store or os.environ.get("TOOLWIRE_STORE")
+    return Hosting(store=store, targets=Targets(folder, lambda tool_id: target))
+
+
+def _importing_file() -> tuple[Path, Path | None]:
     """The folder and the file that `serve` would be given for the module whose top level is running now.
 
     For a module of a package, the folder is the one that holds the package. Where none of the user's modules is

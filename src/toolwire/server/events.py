@@ -5,7 +5,8 @@ import contextlib
 
 from toolwire.core.values import JsonObject, encode
 from toolwire.server.http import Send
-from toolwire.server.updates import HEARTBEAT_SECONDS
+
+HEARTBEAT_SECONDS = 15.0
 
 _HEADERS = [
     (b"content-type", b"text/event-stream"),
@@ -14,7 +15,7 @@ _HEADERS = [
 ]
 
 
-class Events:
+class EventStream:
     def __init__(self, send: Send) -> None:
         self.is_open = False
         self._send = send
@@ -28,9 +29,13 @@ class Events:
             self._heartbeat = asyncio.create_task(self._beat())
 
     async def write(self, message: JsonObject, event_id: str = "") -> None:
-        await self.open()
+        """Send an MCP message, whose events are named."""
         label = b"id: %b\n" % event_id.encode() if event_id else b""
-        await self._chunk(b"%bevent: message\ndata: %b\n\n" % (label, encode(message)))
+        await self.write_data(encode(message), label + b"event: message\n")
+
+    async def write_data(self, data: bytes, fields: bytes = b"") -> None:
+        await self.open()
+        await self._chunk(b"%bdata: %b\n\n" % (fields, data))
 
     async def end(self) -> None:
         await self.open()

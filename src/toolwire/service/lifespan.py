@@ -1,0 +1,110 @@
+"""A service's `lifespan`: entered before its first call, and left after its last."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any, TypeAlias
+
+from toolwire.core import messages
+from toolwire.core.context import Context
+from toolwire.core.errors import ConfigError, failure
+from toolwire.core.tool import Handler
+from toolwire.core.values import JsonObject
+
+logger = logging.getLogger("toolwire")
+
+_CALLS_END_SECONDS = 5.0
+
+LifespanFunction: TypeAlias = Callable[[], AbstractAsyncContextManager[Any]]
+
+
+class Lifespan:
+    """Entered once for all who hold it on one event loop. Each loop enters its own, since a pool serves one loop."""
+
+    def __init__(self, service_name: str, function: LifespanFunction | None) -> None:
+        if function is not None and not callable(function):
+            raise ConfigError(
+                "lifespan takes the function itself, as in lifespan=lifespan, and not its result."
+            )
+        self.function = function
+        self._service_name = service_name
+        self._runs: dict[asyncio.AbstractEventLoop, _Run] = {}
+
+    @contextlib.asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Raises `ConfigError`, from the lifespan's own exception, if it cannot be entered."""
+        if self.function is None:
+            yield
+            return
+        loop = asyncio.get_running_loop()
+        while (run := self._runs.get(loop)) and run.is_leaving:
+            await asyncio.wait([run.task])
+        if run is None:
+            run = self._runs[loop] = _Run(self.function)
+            run.task.add_done_callback(lambda _: self._runs.pop(loop))
+        run.holders += 1
+        try:
+            await asyncio.wait([run.state, run.task], return_when=asyncio.FIRST_COMPLETED)
+            if not run.state.done():
+                raise self._failed(run.error) from run.error
+            yield
+        finally:
+            run.holders -= 1
+            if not run.holders:
+                await run.leave()
+
+    def giving_state(self, handler: Handler) -> Handler:
+        """`handler`, with the lifespan's value as `ctx.state`, whichever service serves its tool."""
+
+        async def with_state(arguments: JsonObject, ctx: Context[Any]) -> Any:
+            run = self._runs.get(asyncio.get_running_loop())
+            if run is None or not run.state.done() or run.is_leaving:
+                raise failure("overloaded", messages.text("call.not_open"), retry_after=1.0)
+            ctx.state = run.state.result()
+            return await handler(arguments, ctx)
+
+        return with_state
+
+    def _failed(self, error: BaseException | None) -> ConfigError:
+        if isinstance(error, ConfigError):
+            return ConfigError(str(error))
+        return ConfigError(f"The lifespan of {self._service_name!r} failed: {type(error).__name__}: {error}")
+
+
+class _Run:
+    """One pass through a lifespan. It has a task of its own, since a task group must be left where it was entered."""
+
+    def __init__(self, function: LifespanFunction) -> None:
+        self.holders = 0
+        self.error: BaseException | None = None
+        self.state: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        self._released = asyncio.Event()
+        self.task = asyncio.create_task(self._run(function))
+
+    @property
+    def is_leaving(self) -> bool:
+        return self._released.is_set() or self.task.done()
+
+    async def leave(self) -> None:
+        self._released.set()
+        if not self.state.done():
+            self.task.cancel()
+        await asyncio.wait([self.task])
+
+    async def _run(self, function: LifespanFunction) -> None:
+        try:
+            async with function() as state:
+                self.state.set_result(state)
+                try:
+                    await self._released.wait()
+                except asyncio.CancelledError:
+                    # A loop that ends cancels every task at once. Calls end first, and then the code after `yield`
+                    # runs as usual. A task group of the lifespan's that has failed cancels this task too.
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(self._released.wait(), _CALLS_END_SECONDS)
+        except (Exception, SystemExit) as error:
+            self.error = error
+            if self.state.done():
+                logger.exception("A service's lifespan ended with an error")

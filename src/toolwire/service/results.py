@@ -1,0 +1,160 @@
+"""What a tool raised or returned, as the facts of a failure or as a result that may be sent."""
+
+import asyncio
+import logging
+import traceback
+from decimal import Decimal
+
+import msgspec
+
+from toolwire.core import messages
+from toolwire.core.envelope import Envelope
+from toolwire.core.errors import Failure, ToolError, failure
+from toolwire.core.limits import Limits
+from toolwire.core.result import CallError, Code, Problem, Reply, Result
+from toolwire.core.values import Json, NotJson, TooLarge, decode, encode, to_plain
+from toolwire.schema.output import as_data
+from toolwire.service.compiled_tool import CompiledTool
+from toolwire.service.invocation import Invocation
+
+logger = logging.getLogger("toolwire")
+
+
+def as_failure(error: BaseException, invocation: Invocation) -> Failure:
+    """The facts of the failure. Whether it is retryable is derived later, when the claim's fate is known."""
+    fault = _own_failure(error, invocation)
+    return fault if invocation.nested is None else invocation.nested.account_for_changes(fault)
+
+
+def _own_failure(error: BaseException, invocation: Invocation) -> Failure:
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    if isinstance(error, CallError) and error.result.code is Code.BUSINESS_ERROR and error.result.error:
+        error = ToolError(error.result.message, reason=error.result.error.reason)
+    if isinstance(error, ToolError):
+        error = failure(
+            error.reason,
+            str(error),
+            business=True,
+            field=error.field,
+            transient=error.retryable,
+            executed="no" if error.retryable else "yes",
+        )
+    if isinstance(error, Failure):
+        error = error if invocation.context is None else _scrubbed(error, invocation)
+        if error.detail.reason == "invalid_output":
+            logger.warning("Request %r: %s", invocation.request_id, error)
+        return error
+    if isinstance(error, asyncio.CancelledError) and invocation.answer.done():
+        is_unrun = invocation.context is None
+        return failure("deadline", messages.text("call.stopped"), executed="no" if is_unrun else "unknown")
+    return _crash(error, invocation)
+
+
+def _crash(error: BaseException, invocation: Invocation) -> Failure:
+    """A crash's own text stays in the log."""
+    names = (invocation.call.tool, invocation.request_id)
+    trace = "".join(traceback.format_exception(error))
+    if (scrubbed := _scrub(trace, invocation)) == trace:
+        logger.error("Tool %r crashed in request %r", *names, exc_info=error)
+    else:
+        logger.error("Tool %r crashed in request %r\n%s", *names, scrubbed)
+    message = messages.text("call.crashed", request_id=invocation.request_id)
+    return failure("tool_crashed", message, executed="no" if invocation.context is None else "unknown")
+
+
+def _scrubbed(error: Failure, invocation: Invocation) -> Failure:
+    if invocation.tool is None or invocation.tool.checker.secrets is None:
+        return error
+    detail = error.detail
+    problems = tuple(
+        Problem(problem.field, _scrub(problem.message, invocation)) for problem in detail.problems
+    )
+    error.detail = msgspec.structs.replace(
+        detail, error_msg=_scrub(detail.error_msg, invocation), problems=problems
+    )
+    error.args = (error.detail.error_msg,)
+    return error
+
+
+def _scrub(text: str, invocation: Invocation) -> str:
+    secrets = invocation.tool and invocation.tool.checker.secrets
+    arguments = [invocation.call.arguments, invocation.input and invocation.input.arguments]
+    return secrets.scrub(text, arguments) if secrets else text
+
+
+def checked_result(returned: object, tool: CompiledTool, limits: Limits) -> Result:
+    """Raises `Failure`."""
+    if isinstance(returned, Result):
+        reply = Reply(returned.unwrap(), returned.content, returned.success_message)
+        result = checked_result(reply, tool, limits)
+        result.replayed = returned.replayed
+        return result
+    if not isinstance(returned, Reply):
+        data = _plain(returned, tool, limits.result_bytes, limits.nesting)
+        if tool.answer_envelope is None:
+            return Result(data=_checked(data, returned, tool))
+        return _unwrapped(data, returned, tool.answer_envelope, tool)
+    parts = (returned.data, returned.content, str(returned.message or ""))
+    data, content, message = _plain(parts, tool, limits.result_bytes, limits.nesting + 1)
+    if not isinstance(content, list) or not all(
+        isinstance(block, dict) and "type" in block for block in content
+    ):
+        raise failure("invalid_output", messages.text("call.content_blocks", tool=tool.name))
+    if tool.answer_envelope is None:
+        return Result(data=_checked(data, returned.data, tool), content=content, success_message=message)
+    result = _unwrapped(data, returned.data, tool.answer_envelope, tool)
+    result.content, result.success_message = content, message or result.success_message
+    return result
+
+
+def _unwrapped(answer: Json, original: object, envelope: Envelope, tool: CompiledTool) -> Result:
+    data, message = envelope.unwrap(answer)
+    if data is None and (tool.output_schema or {}).get("type") == "array":
+        data = []  # Go and Java write an empty list as null
+    if isinstance(original, dict):
+        original = original if envelope.data is None else original.get(envelope.data)
+    # An answer that came as text has only now been parsed, and may hold a `Decimal`.
+    return Result(data=_checked(decode(encode(data)), original, tool), success_message=message)
+
+
+def _plain(value: object, tool: CompiledTool, max_bytes: int, max_depth: int) -> Json:
+    try:
+        return to_plain(value, max_bytes=max_bytes, max_depth=max_depth)
+    except (NotJson, TooLarge) as error:
+        raise failure(
+            "invalid_output", messages.text("call.output_unsendable", tool=tool.name, cause=error)
+        ) from None
+
+
+def _checked(value: Json, original: object, tool: CompiledTool) -> Json:
+    """`value` is the plain form of `original`."""
+    try:
+        return tool.checker.check_output(value)
+    except Failure as fault:
+        if tool.via and _fits_as_numbers(value, original, tool):
+            return as_data(value)
+        if tool.strict_output:
+            raise
+        logger.warning("%s It is passed on.", fault)
+        return as_data(value)
+
+
+def _fits_as_numbers(value: Json, original: object, tool: CompiledTool) -> bool:
+    """A backend's number that no float holds is passed on as a string. The backend has kept to its schema."""
+    rounded = _rounded(value, original)
+    if rounded == value:
+        return False
+    try:
+        tool.checker.check_output(rounded)
+    except Failure:
+        return False
+    return True
+
+
+def _rounded(value: Json, original: object) -> Json:
+    if isinstance(value, dict) and isinstance(original, dict):
+        return {key: _rounded(member, original.get(key)) for key, member in value.items()}
+    if isinstance(value, list) and isinstance(original, list):
+        return list(map(_rounded, value, original))
+    return float(original) if isinstance(original, Decimal) and original.is_finite() else value
