@@ -8,7 +8,8 @@ from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema
 
 from tests.support import echo_tool, http, logged, mock, run, service_of, serving, write
 from toolwire import Access, Service, Tool
-from toolwire.core.values import decode_exactly, digest
+from toolwire.core.numbers import decode_with_long_numbers
+from toolwire.core.values import digest
 from toolwire.gateway.gateway import Gateway
 
 LONG = ["12345678901234567.89", "0.100000000000000001", "-1.00000000000000000001", "1e-400"]
@@ -91,7 +92,7 @@ async def test_digits_survive_repair_and_context(connect):
     service, received = service_taking(
         Annotated[list[Decimal], Field(default=[], json_schema_extra={"x-from-context": True})]
     )
-    access, number = await connect(service), decode_exactly(LONG[0])
+    access, number = await connect(service), decode_with_long_numbers(LONG[0])
     for value in (f"[{LONG[0]}]", number, [number], [Decimal(LONG[0])]):
         await access.call("take", {"value": value})
     await access.session("s", context={"value": [number]}).call("take", {})
@@ -132,7 +133,7 @@ async def test_a_handler_gets_floats_and_a_bound_holds_without_a_type():
         echo_tool(schema=schema, output_schema=output, fill_defaults=False),
     )
     async with Access(service) as access:
-        small, large = ({"value": decode_exactly(number)} for number in (LONG[1], LONG[0]))
+        small, large = ({"value": decode_with_long_numbers(number)} for number in (LONG[1], LONG[0]))
         assert (await access.call("kind", small)).data == {"result": "float"}
         assert str((await access.call("echo", small)).data["value"]) == LONG[1]
         assert (await access.call("echo", large)).error.reason == "invalid_arguments"
@@ -140,7 +141,7 @@ async def test_a_handler_gets_floats_and_a_bound_holds_without_a_type():
 
 def test_a_stored_claim_knows_a_long_number_as_before():
     text = f'{{"b": [{", ".join(LONG)}], "a": 1.10}}'
-    assert digest(decode_exactly(text)) == digest(json.loads(text))
+    assert digest(decode_with_long_numbers(text)) == digest(json.loads(text))
 
 
 def test_the_call_command_keeps_digits(tmp_path):

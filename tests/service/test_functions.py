@@ -2,6 +2,7 @@ import datetime
 import enum
 import functools
 import sys
+import types
 from dataclasses import dataclass
 from typing import Annotated, Literal, NotRequired, TypedDict
 
@@ -109,6 +110,23 @@ async def test_hints_and_docstring_give_the_schema(connect):
         "additionalProperties": False,
     }
     assert tool.output_schema["properties"] == {"result": {"type": "integer"}}
+
+
+TYPED_CONTEXT = types.GenericAlias(Context, (Point,))
+
+
+@pytest.mark.parametrize("hint", [TYPED_CONTEXT, TYPED_CONTEXT | None, Annotated[TYPED_CONTEXT, "a note"]])
+async def test_a_context_with_a_type_argument_is_injected(connect, hint):
+    service = Service()
+
+    @service.tool
+    def probe(ctx: hint) -> bool:
+        return isinstance(ctx, Context)
+
+    access = await connect(service)
+    [tool] = await access.list_tools()
+    assert tool.input_schema["properties"] == {}
+    assert (await access.call("probe", {})).unwrap() == {"result": True}
 
 
 async def test_two_types_of_one_name_stay_apart(connect):

@@ -19,7 +19,7 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,  # scripts pass it to every command
 ) -> None:
     """Print a service's tools as a model provider's request takes them."""
-    from toolwire.wire.providers.definitions import Format, check_format
+    from toolwire.wire.providers.formats import Format, check_format
 
     async def fetch() -> tuple[list[JsonObject], list[str]]:
         async with open_access(target, key, ca) as access:

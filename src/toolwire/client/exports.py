@@ -10,8 +10,7 @@ from toolwire.core.result import CallError, Result
 from toolwire.core.tool import ToolInfo
 from toolwire.core.values import JsonObject
 from toolwire.wire.providers import Exports, Format
-from toolwire.wire.providers.definitions import check_format
-from toolwire.wire.providers.replies import read_reply, write_answers
+from toolwire.wire.providers.formats import check_format, read_reply, write_answers
 from toolwire.wire.tool_calls import ToolCall
 
 if TYPE_CHECKING:
@@ -48,10 +47,7 @@ class Exporter:
     async def run_tool_calls(self, session: "Session", reply: object) -> list[JsonObject]:
         format, calls, cut_off = read_reply(reply)
         if cut_off:
-            message = (
-                f"The reply was cut off by {cut_off}, so none of its calls ran. Send fewer or shorter ones."
-            )
-            results = [failure("malformed_request", message).result()] * len(calls)
+            results = [failure("malformed_request", cut_off).result()] * len(calls)
             exports = self._exports
         else:
             exports, results = await self._run(session, calls)

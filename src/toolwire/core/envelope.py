@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 
-from toolwire.core.digits import decode_exactly
+from toolwire.core import messages
 from toolwire.core.errors import ConfigError, Failure, failure
+from toolwire.core.numbers import decode_with_decimals
 from toolwire.core.stack_traces import without_stack_trace
 from toolwire.core.values import Json, JsonObject, shorten, to_text
 
@@ -35,9 +36,7 @@ class Envelope(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         """The data and the message of a success. Raises `Failure` for any other answer."""
         fields = self.fields_of(answer)
         if fields is None:
-            message = (
-                f"The answer has no code in {self.code!r}, so it does not say whether the call succeeded."
-            )
+            message = messages.text("wire.envelope_without_code", field=self.code)
             raise failure("invalid_output", message, executed="unknown")
         if not _is_among(fields[self.code], self.success):
             raise self.failure_of(fields)
@@ -63,7 +62,7 @@ class Envelope(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
                 to_text(code),
                 to_text(self.success),
             )
-        message = self._message_of(fields) or f"The call failed with code {reason}."
+        message = self._message_of(fields) or messages.text("wire.envelope_failure", code=reason)
         return failure(reason, message, business=True, executed="no" if self.says_not_run(fields) else "yes")
 
     def _message_of(self, fields: JsonObject) -> str:
@@ -92,7 +91,7 @@ def answer_object(answer: Json) -> JsonObject:
         answer = answer["result"]
     if isinstance(answer, str) and answer.lstrip().startswith("{"):
         with contextlib.suppress(ValueError, RecursionError):
-            answer = decode_exactly(answer.encode())
+            answer = decode_with_decimals(answer.encode())
     return answer if isinstance(answer, dict) else {}
 
 

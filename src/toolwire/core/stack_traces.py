@@ -3,6 +3,7 @@
 import logging
 import re
 
+from toolwire.core import messages
 from toolwire.core.values import shorten
 
 logger = logging.getLogger("toolwire")
@@ -38,4 +39,4 @@ def without_stack_trace(message: str) -> str:
         return message
     logger.warning("A backend's stack trace is kept from the caller: %r", shorten(message, _LOGGED_LENGTH))
     said = _TRAILING.sub("", _EXCEPTION_CLASS.sub("", message[: found.start()])).strip()
-    return said or "The backend crashed. The service's log has its stack trace."
+    return said or messages.text("wire.backend_crashed")

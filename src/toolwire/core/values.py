@@ -11,8 +11,9 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from toolwire.core.foreign import is_sdk_loaded, refuse_sdk_value
-from toolwire.core.numbers import LongNumber, read_number
+from toolwire.core import messages
+from toolwire.core.numbers import FoundLongNumber, LongNumber, decode_with_long_numbers
+from toolwire.core.sdk_types import is_sdk_loaded, refuse_sdk_value
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
@@ -23,7 +24,6 @@ MAX_EXACT_FLOAT = 2**53
 MAX_IDENTIFIER = 512
 
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
-_NOT_FINITE = "NaN and infinity are not JSON; give None where a number is missing"
 
 
 class NotJson(ValueError):
@@ -34,17 +34,13 @@ class TooLarge(ValueError):
     """A value is past a limit on size or nesting."""
 
 
-class _HoldsLongNumber(Exception):
-    pass
-
-
 def require_finite(value: object) -> None:
     """Raises `NotJson` for NaN or infinity in Python's containers, which an encoder would write as null."""
     waiting = [value]
     while waiting:
         value = waiting.pop()
         if isinstance(value, float) and not math.isfinite(value):
-            raise NotJson(_NOT_FINITE)
+            raise NotJson(messages.text("function.not_finite"))
         if isinstance(value, dict):
             waiting += value.values()
         elif isinstance(value, _COLLECTIONS):
@@ -84,35 +80,22 @@ def _convert_unknown(value: object) -> Json:
         return written
     if hasattr(value, "__fspath__"):
         return value.__fspath__()
-    raise TypeError(f"a value of type {type(value).__name__} cannot be sent as JSON")
+    raise TypeError(messages.text("function.no_json_form", type=type(value).__name__))
 
 
-def _write_digits(value: object) -> Json:
+def _write_long_number(value: object) -> Json:
     return msgspec.Raw(value.text) if isinstance(value, LongNumber) else _convert_unknown(value)
 
 
-def _stop_at_digits(value: object) -> Json:
+def _stop_at_long_number(value: object) -> Json:
     if isinstance(value, LongNumber):
-        raise _HoldsLongNumber
+        raise FoundLongNumber
     return _convert_unknown(value)
 
 
-encode = msgspec.json.Encoder(enc_hook=_write_digits).encode
+encode = msgspec.json.Encoder(enc_hook=_write_long_number).encode
 decode = msgspec.json.Decoder().decode
-decode_exactly = msgspec.json.Decoder(float_hook=read_number).decode
-"""For arguments: a number that a float would round is read as a `LongNumber`."""
-_encode_short_numbers = msgspec.json.Encoder(enc_hook=_stop_at_digits).encode
-
-
-def holds_long_number(value: Json) -> bool:
-    """Asks the encoder, which is many times faster than a walk in Python."""
-    if not isinstance(value, (dict, list)):
-        return isinstance(value, LongNumber)
-    try:
-        _encode_short_numbers(value)
-    except _HoldsLongNumber:
-        return True
-    return False
+_encode_short_numbers = msgspec.json.Encoder(enc_hook=_stop_at_long_number).encode
 
 
 def to_text(value: Json) -> str:
@@ -133,7 +116,7 @@ def digest(value: Json) -> str:
 
 
 def too_deep(limit: int) -> TooLarge:
-    return TooLarge(f"nesting is deeper than the limit of {limit} levels")
+    return TooLarge(messages.text("schema.too_deep", limit=limit))
 
 
 def check_depth(values: Sequence[Json], limit: int, *, source: bytes | None = None) -> None:
@@ -158,10 +141,10 @@ def to_plain(value: object, *, max_bytes: int, max_depth: int) -> Json:
     try:
         try:
             encoded, read = _encode_short_numbers(value), decode
-        except _HoldsLongNumber:
-            encoded, read = encode(value), decode_exactly
+        except FoundLongNumber:
+            encoded, read = encode(value), decode_with_long_numbers
         if len(encoded) > max_bytes:
-            raise TooLarge(f"{len(encoded)} bytes are more than the limit of {max_bytes}")
+            raise TooLarge(messages.text("schema.too_many_bytes", size=len(encoded), limit=max_bytes))
         if b"null" in encoded:  # msgspec writes NaN and infinity as null, which would lose them silently
             json.dumps(msgspec.to_builtins(value, str_keys=True, enc_hook=_convert_unknown), allow_nan=False)
         plain = read(encoded)

@@ -3,24 +3,16 @@
 from collections.abc import Callable
 from functools import cached_property
 
+from toolwire.core import messages
 from toolwire.core.errors import ConfigError, Failure, failure
+from toolwire.core.numbers import StandIns, decode_with_long_numbers
 from toolwire.core.result import Correction, Problem
 from toolwire.core.tool import ToolInfo
-from toolwire.core.values import (
-    FieldPath,
-    Json,
-    JsonObject,
-    TooLarge,
-    check_depth,
-    decode_exactly,
-    encode,
-    show_path,
-)
+from toolwire.core.values import FieldPath, Json, JsonObject, TooLarge, check_depth, encode, show_path
 from toolwire.schema import budget
+from toolwire.schema.budget import may_backtrack
 from toolwire.schema.completion import Completer, InexactInteger
-from toolwire.schema.digits import Digits, NotAnInteger
 from toolwire.schema.output import as_data
-from toolwire.schema.patterns import may_backtrack
 from toolwire.schema.problems import find_problems, summarise
 from toolwire.schema.secrets import Secrets, find_secrets
 from toolwire.schema.shape import Graph, compile_schema
@@ -59,29 +51,31 @@ class Checker:
             is_flat = not is_supplied and type(arguments) is dict and self._completer.is_idle(arguments)
             if is_flat and self._input_is_valid(arguments):
                 return arguments, []
-            digits = Digits()
+            stand_ins = StandIns()
             corrections: list[Correction] = []
-            arguments = digits.rounded(arguments)
+            arguments = stand_ins.rounded(arguments)
             if is_supplied:
                 with budget.bounded():
-                    arguments, corrections = self._supplied(arguments, context or {}, chained or {}, digits)
+                    arguments, corrections = self._supplied(
+                        arguments, context or {}, chained or {}, stand_ins
+                    )
             if is_flat or type(arguments) is not dict or not self._input_is_valid(arguments):
                 with budget.bounded():
-                    arguments, repairs = self._mended(arguments, digits)
+                    arguments, repairs = self._repaired(arguments, stand_ins)
                     self._require_valid(arguments)
                 corrections += repairs
             if not self._completer.is_idle(arguments):
-                arguments = self._completed(arguments, digits)
-        except TooLarge as error:
-            raise failure("too_large", f"The arguments' {error}.") from None
+                arguments = self._completed(arguments, stand_ins)
+        except TooLarge:
+            raise failure(
+                "too_large", messages.text("schema.deep_arguments", limit=self._max_depth)
+            ) from None
         except budget.Exhausted:
-            message = (
-                f"Checking the arguments for {self._tool.name} passed the limit of {budget.SECONDS:g} s."
-            )
-            raise failure("too_large", f"{message} Send less, and exactly as the schema asks.") from None
+            message = messages.text("schema.slow_arguments", tool=self._tool.name, seconds=budget.SECONDS)
+            raise failure("too_large", message) from None
         # A tool that applies its own defaults also converts or forwards its arguments, so it gets every digit.
-        if digits and not self._fill_defaults:
-            restored = digits.restored
+        if stand_ins.originals and not self._fill_defaults:
+            restored = stand_ins.restored
             return restored(arguments), [
                 Correction(made.field, restored(made.from_), restored(made.to), made.rule)
                 for made in corrections
@@ -101,25 +95,27 @@ class Checker:
             except ValueError:
                 is_valid = False
             # The validator fails or raises at a long number, which a tool may have taken from its arguments.
-            rounded = data if is_valid else Digits().rounded(data)
+            rounded = data if is_valid else StandIns().rounded(data)
             if is_valid or (rounded is not data and self._output_is_valid(rounded)):
                 return as_data(data)
             with budget.bounded():
                 # The output is withheld, so the message must not quote it.
                 problems = find_problems(rounded, self._output.root, may_quote=lambda _: False)
         except budget.Exhausted:
-            problems = [Problem("", f"checking it passed the limit of {budget.SECONDS:g} s")]
-        message = f"The output of {self._tool.name} does not fit its schema: {summarise(problems)}"
+            problems = [Problem("", messages.text("schema.slow_output", seconds=budget.SECONDS))]
+        message = messages.text("schema.invalid_output", tool=self._tool.name, problems=summarise(problems))
         raise failure("invalid_output", message, field=problems[0].field, problems=problems)
 
     def _supplied(
-        self, sent: Json, context: JsonObject, chained: JsonObject, digits: Digits
+        self, sent: Json, context: JsonObject, chained: JsonObject, stand_ins: StandIns
     ) -> tuple[JsonObject, list[Correction]]:
-        """Mended first, since only then is it known which parameters are absent."""
-        is_sound = type(sent) is dict and self._input_is_valid(sent | chained)
-        own, corrections = (sent, []) if is_sound else self._mended(sent, digits)
+        """Repaired first, since only then is it known which parameters are absent."""
+        is_valid = type(sent) is dict and self._input_is_valid(sent | chained)
+        own, corrections = (sent, []) if is_valid else self._repaired(sent, stand_ins)
         filled = {
-            name: digits.rounded(decode_exactly(encode(context[name])))  # each call of a batch gets its own
+            name: stand_ins.rounded(
+                decode_with_long_numbers(encode(context[name]))
+            )  # each call of a batch gets its own
             for name in self._from_context
             if name not in own and name not in chained and context.get(name) is not None
         }
@@ -134,29 +130,28 @@ class Checker:
     def _require_valid(self, arguments: JsonObject) -> None:
         if not self._input.root.accepts(arguments):
             hidden = {id(value) for value in self.secrets.hidden_in(arguments)} if self.secrets else set()
-            raise self._refusal(
-                find_problems(arguments, self._input.root, may_quote=lambda value: id(value) not in hidden)
-            )
+            found = find_problems(arguments, self._input.root, may_quote=lambda part: id(part) not in hidden)
+            raise self._refusal(*found)
         budget.remaining()
 
-    def _mended(self, sent: Json, digits: Digits) -> tuple[JsonObject, list[Correction]]:
+    def _repaired(self, sent: Json, stand_ins: StandIns) -> tuple[JsonObject, list[Correction]]:
         """As far as it can be: the result may still be invalid."""
         # Loading the rules takes longer than all else that a tool's author imports.
-        from toolwire.schema.repair.mender import Mended, Mender
+        from toolwire.schema.repair.repairer import Repaired, Repairer
         from toolwire.schema.repair.text import Unreadable, read_strictly
 
         root = self._input.root
         try:
             if self._repair:
-                mender = Mender(self._tool.name, self._max_depth, self._null_is_absent, digits)
-                value, fixes = mender.arguments(sent, root)
+                repairer = Repairer(self._tool.name, self._max_depth, self._null_is_absent, stand_ins)
+                value, fixes = repairer.arguments(sent, root)
             else:
                 read = read_strictly(sent, self._max_depth) if isinstance(sent, str) else sent
-                value, fixes = Mended(digits.rounded(read))
+                value, fixes = Repaired(stand_ins.rounded(read))
         except Unreadable as error:
-            raise self._refusal([Problem("", f"the arguments are not valid JSON: {error}")]) from None
+            raise self._refusal(Problem("", messages.text("schema.not_json", error=error))) from None
         if not isinstance(value, dict):
-            raise self._refusal([Problem("", "the arguments must be a JSON object")])
+            raise self._refusal(Problem("", messages.text("schema.not_an_object")))
         check_depth((value,), self._max_depth)
         return value, [self._correction(*fix) for fix in fixes]
 
@@ -165,25 +160,25 @@ class Checker:
             before, after = self.secrets.mask(before, path), self.secrets.mask(after, path)
         return Correction(show_path(path), before, after, rule)
 
-    def _completed(self, arguments: JsonObject, digits: Digits) -> JsonObject:
+    def _completed(self, arguments: JsonObject, stand_ins: StandIns) -> JsonObject:
         try:
             with budget.bounded():
                 completed = self._completer.complete(arguments)
                 if completed is not arguments and not self._input.root.accepts(completed):
                     # Each default fits its own schema, but together they break a rule of the whole.
                     completed = Completer(self._input.root, fill_defaults=False).complete(arguments)
-                if digits:
-                    digits.require_no_integer(arguments, completed)
-                return completed
-        except NotAnInteger as error:
-            advice = "expected an integer: send all its digits, with no decimal point or exponent"
-            raise self._refusal([Problem(show_path(error.path), advice)]) from None
         except InexactInteger as error:
-            advice = "is too large to be exact with a decimal point or an exponent: send all its digits"
-            raise self._refusal([Problem(show_path(tuple(error.path)), advice)]) from None
+            field = show_path(tuple(error.path))
+            raise self._refusal(Problem(field, messages.text("schema.inexact_integer"))) from None
+        # A long number can pass for an integer only because its float has lost the fraction.
+        if stand_ins.originals and (path := stand_ins.made_integer(arguments, completed)) is not None:
+            raise self._refusal(Problem(show_path(path), messages.text("schema.not_an_integer")))
+        return completed
 
-    def _refusal(self, problems: list[Problem]) -> Failure:
-        message = f"Invalid arguments for {self._tool.name}: {summarise(problems)}"
+    def _refusal(self, *problems: Problem) -> Failure:
+        message = messages.text(
+            "schema.invalid_arguments", tool=self._tool.name, problems=summarise(problems)
+        )
         return failure("invalid_arguments", message, field=problems[0].field, problems=problems)
 
     def _compile(self, side: str, schema: JsonObject) -> Callable[[Json], bool]:

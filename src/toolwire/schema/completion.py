@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from toolwire.core.numbers import LongNumber
 from toolwire.core.values import MAX_EXACT_FLOAT, Json, JsonObject, canonical, decode, encode
 from toolwire.schema import budget
-from toolwire.schema.shape import Shape, Variant, type_of
+from toolwire.schema.shape import ABSENT, Shape, Variant, type_of
 
-_ABSENT = object()
 _COMPLETED = (float, dict, list, LongNumber)
 
 
@@ -105,7 +104,7 @@ class Completer:
             self._defaults[variant] = [
                 _Default(name, encode(_whole(default, shape)))
                 for name, shape in (variant.properties.items() if self._fill_defaults else ())
-                if (default := shape.annotation("default", _ABSENT)) is not _ABSENT and shape.accepts(default)
+                if (default := shape.annotation("default", ABSENT)) is not ABSENT and shape.accepts(default)
             ]
         return self._defaults[variant]
 

@@ -47,21 +47,9 @@ FORMATS: dict[str, Callable[[str], bool]] = {
     "url": jsonschema_rs.Draft202012Validator({"format": "uri"}, validate_formats=True).is_valid,
 }
 
-EXAMPLES = {
-    "date": "a date as YYYY-MM-DD",
-    "time": "a time as HH:MM or HH:MM:SS",
-    "date-time": "a date and time as YYYY-MM-DDTHH:MM:SS, with an optional offset",
-    "duration": "a duration such as PT1H30M",
-    "email": "an email address",
-    "phone": "a mainland mobile number of 11 digits, or + and an international number",
-    "uri": "an absolute URL",
-    "url": "an absolute URL",
-    "uuid": "a UUID as 8-4-4-4-12 hex digits",
-}
-"""How an error message asks for each."""
-
 ASSERTED = frozenset(
-    {*EXAMPLES, "hostname", "idn-email", "idn-hostname", "ipv4", "ipv6", "iri", "iri-reference"}
-    | {"json-pointer", "regex", "relative-json-pointer", "uri-reference", "uri-template"}
+    {*FORMATS, "email", "uri", "uuid", "hostname", "idn-email", "idn-hostname", "ipv4", "ipv6"}
+    | {"iri", "iri-reference", "json-pointer", "regex", "relative-json-pointer"}
+    | {"uri-reference", "uri-template"}
 )
 """Any other format is only a note for the model."""

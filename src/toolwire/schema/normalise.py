@@ -3,7 +3,6 @@
 import re
 
 from toolwire.core.values import Json, JsonObject
-from toolwire.schema.patterns import PIECE
 from toolwire.schema.structure import map_subschemas
 
 _TYPES = {
@@ -17,6 +16,9 @@ _TYPES = {
     "any": (),
 }
 TYPE_NAMES = {spelling: name for name, others in _TYPES.items() for spelling in (name, *others)}
+
+REGEX_TOKEN = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|\$", re.DOTALL)
+"""One escape, one whole character class, or the end anchor."""
 
 _OWN_NAMES = tuple(name for name in _TYPES if name != "any")
 _MAY_CHANGE = frozenset(
@@ -39,7 +41,7 @@ _KEPT_BESIDE_REF = frozenset(
 )
 _MAY_REFUSE_NULL = ("$ref", "allOf", "anyOf", "oneOf", "const", "not")
 _STAYS_OUTSIDE = ("title", "description", "default", "$defs", "definitions", "writeOnly", "readOnly")
-_CLASS_PIECE = re.compile(r"(\\[wdsWDS])-|-(?=\\[wdsWDS])|\\.", re.DOTALL)
+_CLASS_TOKEN = re.compile(r"(\\[wdsWDS])-|-(?=\\[wdsWDS])|\\.", re.DOTALL)
 
 
 def normalise(schema: Json) -> Json:
@@ -147,11 +149,11 @@ def _patterns(node: JsonObject) -> None:
 
     def piece(match: re.Match[str]) -> str:
         if match[0][0] == "[":
-            return _CLASS_PIECE.sub(in_class, match[0])
+            return _CLASS_TOKEN.sub(in_class, match[0])
         return {r"\A": "^", r"\Z": "$", r"\z": "$"}.get(match[0], match[0])
 
     if isinstance(node.get("pattern"), str):
-        node["pattern"] = PIECE.sub(piece, node["pattern"])
+        node["pattern"] = REGEX_TOKEN.sub(piece, node["pattern"])
 
 
 def _nullable(node: JsonObject) -> JsonObject:

@@ -3,9 +3,10 @@
 import functools
 from typing import Literal
 
+from toolwire.core import messages
 from toolwire.core.values import Json, JsonObject, decode, encode, to_text
 from toolwire.schema.normalise import TYPE_NAMES, normalise
-from toolwire.schema.shape import Graph, Shape, Variant
+from toolwire.schema.shape import ABSENT, Graph, Shape, Variant
 
 _SUMMARY_TYPES = ("string", "number", "integer", "boolean", "array", "object")
 _SCHEMA_WORDS = frozenset(
@@ -13,7 +14,6 @@ _SCHEMA_WORDS = frozenset(
     | {"$defs", "definitions", "$ref", "$id", "anyOf", "oneOf", "allOf"}
 )
 _PLAIN_OBJECT = frozenset({"type", "properties", "required", "additionalProperties", "description", "title"})
-_ABSENT = object()
 
 
 def summarise_parameters(schema: JsonObject | None) -> JsonObject:
@@ -66,7 +66,7 @@ def _entry(shape: Shape, *, required: bool) -> JsonObject:
             entry["range"] = span
         if format_name := variants[0].get("format"):
             entry["format"] = format_name
-    if (default := shape.annotation("default", _ABSENT)) is not _ABSENT:
+    if (default := shape.annotation("default", ABSENT)) is not ABSENT:
         entry["default"] = default
     return entry
 
@@ -128,11 +128,11 @@ def _field(entry: Json, output: bool) -> JsonObject:
             return {"type": entry.strip(), "required": output}
         return {"description": entry}
     if not isinstance(entry, dict):
-        return {"description": f"For example: {to_text(entry)}"}
+        return {"description": messages.text("schema.for_example", example=to_text(entry))}
     declared = entry.get("type")
     names = declared if isinstance(declared, list) else [declared]
     if all(str(name).lower() in TYPE_NAMES for name in names) and declared is not None:
         return entry
     if entry.keys() & {"description", "required", "enum", "anyOf", "oneOf", "default", "format", "range"}:
         return {keyword: value for keyword, value in entry.items() if keyword != "type"}
-    return {"description": f"An object: {to_text(entry)}"} if entry else {}
+    return {"description": messages.text("schema.object_like", example=to_text(entry))} if entry else {}

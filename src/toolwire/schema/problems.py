@@ -1,17 +1,67 @@
 """Every faulty field of an invalid value, so that a model can mend them all in one round."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
+from toolwire.core import messages
 from toolwire.core.errors import suggest
 from toolwire.core.result import Problem
-from toolwire.core.values import FieldPath, Json, JsonObject, shorten, show_path
+from toolwire.core.values import FieldPath, Json, JsonObject, shorten, show_path, to_text
 from toolwire.schema import budget
-from toolwire.schema.describe import describe, preview
-from toolwire.schema.shape import Shape, Variant, type_of
+from toolwire.schema.shape import ALL_TYPES, Shape, Variant, distinct_types, type_of
 
 MAX_PROBLEMS = 20
 _MAX_STEPS = 2000
+_MAX_CHOICES = 20
+# Each type, with the keywords that limit it, in the order in which a description names them.
+_NUMBER_LIMITS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf")
+_LIMITS_OF = {
+    "string": ("minLength", "maxLength", "pattern"),
+    "number": _NUMBER_LIMITS,
+    "integer": _NUMBER_LIMITS,
+    "boolean": (),
+    "array": ("minItems", "maxItems", "uniqueItems", "contains"),
+    "object": ("minProperties", "maxProperties", "propertyNames"),
+    "null": (),
+}
+# The wordings are functions, so that the catalog is read when a message is needed and not at import.
+_TYPE_WORDS: dict[str, Callable[[], str]] = {
+    "string": lambda: messages.text("schema.type_string"),
+    "number": lambda: messages.text("schema.type_number"),
+    "integer": lambda: messages.text("schema.type_integer"),
+    "boolean": lambda: messages.text("schema.type_boolean"),
+    "array": lambda: messages.text("schema.type_array"),
+    "object": lambda: messages.text("schema.type_object"),
+    "null": lambda: messages.text("schema.type_null"),
+}
+_FORMAT_WORDS: dict[str, Callable[[], str]] = {
+    "date": lambda: messages.text("schema.format_date"),
+    "time": lambda: messages.text("schema.format_time"),
+    "date-time": lambda: messages.text("schema.format_date_time"),
+    "duration": lambda: messages.text("schema.format_duration"),
+    "email": lambda: messages.text("schema.format_email"),
+    "phone": lambda: messages.text("schema.format_phone"),
+    "uri": lambda: messages.text("schema.format_url"),
+    "url": lambda: messages.text("schema.format_url"),
+    "uuid": lambda: messages.text("schema.format_uuid"),
+}
+_LIMIT_WORDS: dict[str, Callable[[str], str]] = {
+    "minLength": lambda limit: messages.text("schema.min_length", limit=limit),
+    "maxLength": lambda limit: messages.text("schema.max_length", limit=limit),
+    "pattern": lambda limit: messages.text("schema.pattern", limit=limit),
+    "minimum": lambda limit: messages.text("schema.minimum", limit=limit),
+    "exclusiveMinimum": lambda limit: messages.text("schema.exclusive_minimum", limit=limit),
+    "maximum": lambda limit: messages.text("schema.maximum", limit=limit),
+    "exclusiveMaximum": lambda limit: messages.text("schema.exclusive_maximum", limit=limit),
+    "multipleOf": lambda limit: messages.text("schema.multiple_of", limit=limit),
+    "minItems": lambda limit: messages.text("schema.min_items", limit=limit),
+    "maxItems": lambda limit: messages.text("schema.max_items", limit=limit),
+    "uniqueItems": lambda limit: messages.text("schema.unique_items"),
+    "contains": lambda limit: messages.text("schema.contains", limit=limit),
+    "minProperties": lambda limit: messages.text("schema.min_properties", limit=limit),
+    "maxProperties": lambda limit: messages.text("schema.max_properties", limit=limit),
+    "propertyNames": lambda limit: messages.text("schema.property_names", limit=limit),
+}
 
 _Fault = tuple[FieldPath, str]
 
@@ -23,11 +73,11 @@ def find_problems(
     try:
         faults = _Search(may_quote).faults(value, shape)
     except RecursionError:
-        faults = [((), "does not fit the schema")]
+        faults = [((), messages.text("schema.does_not_fit"))]
     return [Problem(shorten(show_path(path), 2000), message) for path, message in faults]
 
 
-def summarise(problems: list[Problem]) -> str:
+def summarise(problems: Iterable[Problem]) -> str:
     return "; ".join(f"{one.field}: {one.message}" if one.field else one.message for one in problems)
 
 
@@ -64,7 +114,8 @@ class _Search:
             ", ".join(f"{show_path(at)}: {text}" for at, text in found if (at, text) not in shared)
             for found in closest[:5]
         ]
-        return [*shared, ((), shorten(f"fits none of its alternatives ({' | or '.join(ways)})", 600))]
+        listed = messages.text("schema.alternative_separator").join(ways)
+        return [*shared, ((), shorten(messages.text("schema.no_alternative", faults=listed), 600))]
 
     def _in_variant(self, value: Json, variant: Variant) -> list[_Fault]:
         members = self._in_object if isinstance(value, dict) else self._in_array
@@ -77,17 +128,20 @@ class _Search:
         absent = [name for name in variant.properties if name not in value]
         for name in variant.required:
             if name not in value:
-                yield (name,), f"is required: send {describe(variant.member(name))}"
+                yield (name,), messages.text("schema.required", expected=describe(variant.member(name)))
         for name, member in value.items():
             if variant.forbids(name):
-                known = shorten(", ".join(variant.properties), 300) or "none"
-                yield (shorten(name, 200),), f"is not a known field (known: {known}).{suggest(name, absent)}"
+                known = shorten(", ".join(variant.properties), 300) or messages.text("schema.no_known_fields")
+                message = messages.text("schema.unknown_field", known=known, suggestion=suggest(name, absent))
+                yield (shorten(name, 200),), message
             elif not (shape := variant.member(name)).accepts(member):
                 yield from (((name, *path), text) for path, text in self.faults(member, shape))
         for node in variant.nodes:
             for name, needed in node.get("dependentRequired", {}).items():
                 missing = [other for other in needed if name in value and other not in value]
-                yield from (((other,), f"is required when {name} is given") for other in missing)
+                yield from (
+                    ((other,), messages.text("schema.required_with", field=name)) for other in missing
+                )
 
     def _in_array(self, value: list[Json], variant: Variant) -> Iterator[_Fault]:
         for index, item in enumerate(value):
@@ -96,12 +150,13 @@ class _Search:
 
     def _mismatch(self, value: Json, shape: Shape) -> str:
         if _is_overlap(value, shape):
-            return "fits more than one of its alternatives, and must fit exactly one"
+            return messages.text("schema.several_alternatives")
         if not self._may_quote(value):
-            return f"expected {describe(shape)}"
+            return messages.text("schema.expected", expected=describe(shape))
         choices = [one for variant in shape.variants for one in variant.choices or () if isinstance(one, str)]
         nearest = suggest(value, choices) if isinstance(value, str) else ""
-        return f"expected {describe(shape)}, got {preview(value)}{nearest and '.'}{nearest}"
+        mismatch = messages.text("schema.expected_and_got", expected=describe(shape), got=preview(value))
+        return f"{mismatch}.{nearest}" if nearest else mismatch
 
 
 def _tags_agree(value: JsonObject, variant: Variant) -> bool:
@@ -120,3 +175,49 @@ def _is_overlap(value: Json, shape: Shape) -> bool:
         sum(graph.test(f"{at}/oneOf/{index}")(value) for index in range(len(graph.at(at)["oneOf"]))) > 1
         for at in unions
     )
+
+
+def describe(shape: Shape) -> str:
+    options = dict.fromkeys(option for variant in shape.variants for option in _options(variant))
+    listed = messages.text("schema.or_separator").join(list(options)[:_MAX_CHOICES])
+    return listed or messages.text("schema.any_fitting_value")
+
+
+def describe_format(name: str) -> str:
+    return _FORMAT_WORDS[name]() if name in _FORMAT_WORDS else messages.text("schema.format_other", name=name)
+
+
+def preview(value: Json) -> str:
+    if isinstance(value, dict):
+        return messages.text("schema.type_object")
+    if isinstance(value, list):
+        return messages.text("schema.array_of", length=len(value))
+    return shorten(to_text(value[:80] if isinstance(value, str) else value), 60)
+
+
+def _options(variant: Variant) -> list[str]:
+    if (choices := variant.choices) is not None:
+        shown = ", ".join(shorten(to_text(choice), 60) for choice in choices[:_MAX_CHOICES])
+        if (more := len(choices) - _MAX_CHOICES) > 0:
+            return [messages.text("schema.one_of_many", choices=shown, more=more)]
+        return [shown if len(choices) == 1 else messages.text("schema.one_of", choices=shown)]
+    options = [_with_limits(variant, name) for name in _LIMITS_OF if name in distinct_types(variant.types)]
+    if variant.types == ALL_TYPES:  # with no type stated, only the types that have limits are worth naming
+        options = [option for option in options if "(" in option] or [messages.text("schema.any_value")]
+    if (excluded := variant.get("not")) is not None:
+        options[-1] = messages.text(
+            "schema.excluding", expected=options[-1], schema=shorten(to_text(excluded), 120)
+        )
+    return options
+
+
+def _with_limits(variant: Variant, type_name: str) -> str:
+    format_name = type_name == "string" and variant.get("format")
+    noun = describe_format(format_name) if format_name else _TYPE_WORDS[type_name]()
+    limits = [
+        _LIMIT_WORDS[keyword](shorten(value if isinstance(value, str) else to_text(value), 120))
+        for node in variant.nodes
+        for keyword in _LIMITS_OF[type_name]
+        if (value := node.get(keyword, False)) is not False
+    ]
+    return f"{noun} ({', '.join(limits)})" if limits else noun

@@ -10,16 +10,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from urllib.parse import quote, quote_plus
 
-from toolwire.core.values import (
-    FieldPath,
-    Json,
-    JsonObject,
-    decode,
-    decode_exactly,
-    encode,
-    follow_pointer,
-    to_text,
-)
+from toolwire.core.numbers import decode_with_long_numbers
+from toolwire.core.values import FieldPath, Json, JsonObject, decode, encode, follow_pointer, to_text
 from toolwire.schema.secret_names import is_secret_name
 from toolwire.schema.shape import Graph, Shape, Variant
 from toolwire.schema.structure import escape, walk
@@ -204,7 +196,7 @@ def _mask(value: Json, position: _Position | None, hidden: list[Json]) -> Json:
 def _mask_text(text: str, position: _Position, hidden: list[Json]) -> str:
     """Text where a container may stand can spell one out, secrets and all."""
     with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(read := decode_exactly(text), dict | list):
+        if isinstance(read := decode_with_long_numbers(text), dict | list):
             inner: list[Json] = []
             masked = to_text(_mask(read, position, inner))
             hidden += [text, *inner] if inner else []

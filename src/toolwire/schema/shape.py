@@ -14,11 +14,13 @@ import jsonschema_rs
 
 from toolwire.core.errors import ConfigError
 from toolwire.core.values import Json, JsonObject, follow_pointer
+from toolwire.schema.budget import TimedPattern, may_backtrack
 from toolwire.schema.formats import FORMATS
-from toolwire.schema.patterns import TimedPattern, may_backtrack
 from toolwire.schema.structure import escape, local_pointer, walk
 
 ALL_TYPES = frozenset({"string", "integer", "number", "boolean", "array", "object", "null"})
+ABSENT = object()
+"""Stands for a keyword that a schema lacks, where `None` could be its value."""
 
 _BASE = "urn:toolwire:schema"
 _MAX_VARIANTS = 512
@@ -28,6 +30,11 @@ _TYPE_OF = {str: "string", int: "integer", float: "number", bool: "boolean", lis
 
 def type_of(value: Json) -> str:
     return _TYPE_OF.get(type(value), "null")
+
+
+def distinct_types(types: frozenset[str]) -> frozenset[str]:
+    """Without "integer" where "number" already covers it."""
+    return types - {"integer"} if "number" in types else types
 
 
 def compile_schema(schema: Json, *, timed: bool = False, **options: Any) -> Callable[[Json], bool]:

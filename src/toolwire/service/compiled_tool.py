@@ -8,13 +8,12 @@ from toolwire.core.errors import ConfigError
 from toolwire.core.limits import MIB
 from toolwire.core.tool import Tool
 from toolwire.core.values import Json, JsonObject, decode, encode, to_plain
+from toolwire.schema.budget import may_backtrack
 from toolwire.schema.checker import Checker
 from toolwire.schema.normalise import normalise
-from toolwire.schema.output import data_schema
-from toolwire.schema.patterns import may_backtrack
+from toolwire.schema.output import data_schema, unwrapped_schema
 from toolwire.schema.secrets import without_secret_defaults
 from toolwire.schema.shape import Graph, compile_schema
-from toolwire.service.envelope_schema import unwrapped_schema
 
 _OPTIONS = [option.name for option in fields(Tool)]
 

@@ -17,7 +17,7 @@ from toolwire.core.tool import Handler, Tool
 from toolwire.core.values import JsonObject, NotJson
 from toolwire.schema.output import data_schema
 from toolwire.service.compiled_tool import Proven, is_proven
-from toolwire.service.sdk_results import as_tool_error
+from toolwire.service.other_frameworks import as_tool_error
 from toolwire.service.signature import Signature
 
 

@@ -17,9 +17,11 @@ import typing_extensions
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from toolwire.core.numbers import LongNumber
-from toolwire.core.values import Json, JsonObject, encode, holds_long_number
-from toolwire.schema.formats import EXAMPLES, FORMATS
+from toolwire.core import messages
+from toolwire.core.numbers import LongNumber, holds_long_number
+from toolwire.core.values import Json, JsonObject, encode
+from toolwire.schema.formats import FORMATS
+from toolwire.schema.problems import describe_format
 from toolwire.service.returned import write_result
 from toolwire.service.type_tree import TypeNode, TypeTree
 
@@ -122,7 +124,7 @@ def _guarded(node: Any, *, in_union: bool) -> Any:
 
 def _if_spelled(format_name: str, convert: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, int | float) or (isinstance(value, str) and not FORMATS[format_name](value)):
-        raise ValueError(f"must be {EXAMPLES[format_name]}")
+        raise ValueError(messages.text("function.wrong_format", expected=describe_format(format_name)))
     return convert(value)
 
 
@@ -168,9 +170,7 @@ def _as_written(value: Any) -> Any:
     if type(value) is not float or value not in (spellings := _spellings.get()):
         return value
     if (text := spellings[value]) is None:
-        raise ValueError(
-            "its last digits cannot be told from another number's: send it as a string, in quotes"
-        )
+        raise ValueError(messages.text("function.ambiguous_digits"))
     return Decimal(text)
 
 

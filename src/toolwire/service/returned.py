@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, MappingView
 from typing import Any
 
-from toolwire.core.foreign import refuse_sdk_value
+from toolwire.core.sdk_types import refuse_sdk_value
 from toolwire.core.values import Json, JsonObject
 from toolwire.service.type_tree import RecordField, TypeNode, TypeTree
 

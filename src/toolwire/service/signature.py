@@ -14,8 +14,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import docstring_parser.google
 import msgspec
 
+from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, failure
+from toolwire.core.numbers import holds_long_number
 from toolwire.core.result import Problem, Reply, Result
 from toolwire.core.values import (
     Json,
@@ -23,15 +25,13 @@ from toolwire.core.values import (
     NotJson,
     decode,
     encode,
-    holds_long_number,
     require_finite,
     show_path,
     to_plain,
 )
 from toolwire.schema.problems import MAX_PROBLEMS, summarise
 from toolwire.schema.secrets import without_secret_defaults
-from toolwire.service.injected import refuse_injected
-from toolwire.service.sdk_results import declared_data, from_sdk
+from toolwire.service.other_frameworks import declared_data, from_sdk, refuse_injected
 
 if TYPE_CHECKING:
     from toolwire.service.hints import Hint, Mode
@@ -122,7 +122,7 @@ class Signature:
                     problems += _objections(parameter.key, error)
         if problems:
             problems = problems[:MAX_PROBLEMS]
-            message = f"Invalid arguments: {summarise(problems)}"
+            message = messages.text("function.invalid_arguments", problems=summarise(problems))
             raise failure("invalid_arguments", message, field=problems[0].field, problems=problems)
         if self._aliased:
             keywords.update({one.name: keywords.pop(one.key) for one in self._aliased if one.key in keywords})
@@ -147,7 +147,7 @@ class Signature:
                 return value
             return msgspec.structs.replace(value, data=self._returns.dump(value.data))
         except RecursionError:
-            raise NotJson("it is nested too deeply, or holds itself") from None
+            raise NotJson(messages.text("function.too_deep")) from None
         except ValueError as error:
             raise NotJson(str(error)) from error
 
@@ -214,8 +214,8 @@ def _parse_docstring(text: str) -> docstring_parser.Docstring:
 
 def _is_context(annotation: Any) -> bool:
     if typing.get_origin(annotation) in (types.UnionType, typing.Union, Annotated):
-        return Context in typing.get_args(annotation)
-    return annotation is Context
+        return any(map(_is_context, typing.get_args(annotation)))
+    return (typing.get_origin(annotation) or annotation) is Context
 
 
 def _is_field(value: Any) -> bool:
@@ -268,5 +268,5 @@ def _with_plain_floats(value: Json) -> Json:
 def _objections(key: str, error: Exception) -> list[Problem]:
     """What a type's own validators said. The value is left out: it may be a secret."""
     if not hasattr(error, "errors"):
-        return [Problem(key, "is out of range")]
+        return [Problem(key, messages.text("function.out_of_range"))]
     return [Problem(show_path((key, *one["loc"])), one["msg"]) for one in error.errors()]

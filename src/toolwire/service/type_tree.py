@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaSerializer
 
-from toolwire.core.foreign import sdk_kind
+from toolwire.core.sdk_types import sdk_kind
 from toolwire.core.values import Json, encode, require_finite, require_plain_data
 from toolwire.schema.normalise import normalise
 from toolwire.schema.shape import compile_schema

@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator, Sequence
 
 from toolwire.client.remote import Remote
 from toolwire.core.call import Request
-from toolwire.core.digits import decode_exactly, may_lose_digits
 from toolwire.core.envelope import Envelope
+from toolwire.core.numbers import decode_with_decimals, may_lose_digits
 from toolwire.core.result import Result
 from toolwire.core.values import Json, JsonObject
 from toolwire.sources.source import stated
@@ -44,7 +44,7 @@ class UpstreamRemote(Remote):
         if not isinstance(message, dict) or "toolResultList" not in message:
             return message
         if may_lose_digits(body):
-            message = decode_exactly(body[body.index(b"{") :])  # past a byte order mark
+            message = decode_with_decimals(body[body.index(b"{") :])  # past a byte order mark
         if (envelope := stated.get().envelope) is not None:
             items = message["toolResultList"]
             items = items if isinstance(items, list) else [items]

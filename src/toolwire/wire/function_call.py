@@ -13,8 +13,15 @@ from toolwire.core.tool import Effect, Handler, Tool, ToolInfo
 from toolwire.core.values import Json, JsonObject, digest, encode
 from toolwire.schema.normalise import normalise
 from toolwire.schema.params import read_parameters, summarise_parameters
-from toolwire.wire.message import Identifier, check_nesting, decoder_of, read_message, read_timestamp
-from toolwire.wire.outcome import write_corrections, write_detail
+from toolwire.wire.message import (
+    Identifier,
+    check_nesting,
+    decoder_of,
+    read_message,
+    read_timestamp,
+    write_corrections,
+    write_detail,
+)
 
 
 class _Meta(msgspec.Struct):

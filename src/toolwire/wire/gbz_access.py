@@ -3,16 +3,17 @@
 import time
 from collections.abc import Sequence
 
+from toolwire.core import messages
 from toolwire.core.call import Call, Request
 from toolwire.core.errors import Failure, failure
-from toolwire.core.result import Code, Result
+from toolwire.core.result import Result
 from toolwire.core.tool import EFFECTS, ToolInfo, version_order
 from toolwire.core.toolset import VALIDATION, Listing
 from toolwire.core.values import Json, JsonObject, shorten, to_text
 from toolwire.schema.normalise import normalise
 from toolwire.schema.output import as_data
 from toolwire.schema.params import read_parameters
-from toolwire.wire.outcome import read_corrections, read_detail
+from toolwire.wire.message import read_corrections, read_failure
 
 ROUTE = "/gbz185"
 UPDATES = "/updates"
@@ -23,7 +24,6 @@ _ITEM_FIELDS = frozenset(
     | {"requestId", "costTime", "corrections", "replayed"}
 )
 _SUCCESS_CODES = frozenset({"0", "20000", "ok", "success"})
-_FAILURE_CODES = {str(code.value): code for code in Code if code is not Code.SUCCESS}
 
 
 class Unreadable(ValueError):
@@ -49,7 +49,7 @@ def read_sync(message: Json) -> Listing:
     """Table 3. Of several versions under one id, the highest is kept."""
     entries = message.get("toolSyncList") if isinstance(message, dict) else None
     if not isinstance(entries, list):
-        raise Unreadable("it has no toolSyncList")
+        raise Unreadable(messages.text("wire.no_sync_list"))
     announced = message.get("features")
     features = frozenset(map(str, announced)) if isinstance(announced, list) else frozenset()
     tools: dict[str, ToolInfo] = {}
@@ -65,7 +65,7 @@ def read_sync(message: Json) -> Listing:
 def read_descriptor(entry: Json, *, normalised: bool = False) -> ToolInfo:
     """Table 1, or a short entry as in Annex A.3.2. A tool that states no effect is taken for a write."""
     if not isinstance(entry, dict) or entry.get("toolId") in (None, ""):
-        raise Unreadable("an entry of toolSyncList has no toolId")
+        raise Unreadable(messages.text("wire.no_tool_id"))
 
     def schema(whole: str, summary: str) -> JsonObject | None:
         if isinstance(entry.get(whole), dict):
@@ -94,7 +94,7 @@ def read_notice(message: Json) -> list[str]:
     try:
         return [str(entry["toolId"]) for entry in message["toolUpdateList"]]
     except (KeyError, TypeError):
-        raise Unreadable("it has no toolUpdateList with toolIds") from None
+        raise Unreadable(messages.text("wire.no_update_list")) from None
 
 
 def write_invoke(request: Request) -> JsonObject:
@@ -134,9 +134,9 @@ def read_results(message: Json, calls: Sequence[Call]) -> list[Result]:
     items = message.get("toolResultList") if isinstance(message, dict) else None
     items = [items] if isinstance(items, dict) else items
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise Unreadable("it has no toolResultList")
+        raise Unreadable(messages.text("wire.no_result_list"))
     if len(items) != len(calls):
-        raise Unreadable(f"it has {len(items)} results for {len(calls)} calls")
+        raise Unreadable(messages.text("wire.wrong_result_count", results=len(items), calls=len(calls)))
     if len(items) > 1:
         items = _in_call_order(items, calls)
     return [_read_result(item, call) for item, call in zip(items, calls, strict=True)]
@@ -195,15 +195,14 @@ def _read_failure(item: JsonObject, output: Json) -> Failure | None:
 
 
 def _foreign_failure(code: Json, message: Json) -> Failure:
-    text = message if isinstance(message, str) else to_text(message) if message else "The tool failed."
+    if not isinstance(message, str):
+        message = to_text(message) if message else messages.text("wire.failed")
     reason = "tool_error" if code is None else shorten(str(code), 100)
-    return failure(reason, text, business=True, executed="unknown")
+    return failure(reason, message, business=True, executed="unknown")
 
 
 def read_refusal(message: Json) -> Failure | None:
     """The failure in a result item or in the body of a refusal, if it is written our way."""
     if not isinstance(message, dict) or not isinstance(message.get("errorDetail"), dict):
         return None
-    code = _FAILURE_CODES.get(str(message.get("code")))
-    detail = read_detail(message["errorDetail"], str(message.get("message", "")))
-    return Failure(code, detail) if code and detail else None
+    return read_failure(message.get("code"), message["errorDetail"], str(message.get("message", "")))

@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from toolwire.core import messages
 from toolwire.core.call import Call, Request
 from toolwire.core.errors import Failure
 from toolwire.core.feed import Change
@@ -21,8 +22,9 @@ from toolwire.wire.message import (
     malformed,
     read_message,
     read_timestamp,
+    write_corrections,
+    write_detail,
 )
-from toolwire.wire.outcome import write_corrections, write_detail
 
 
 class _Item(msgspec.Struct, rename="camel"):
@@ -77,14 +79,14 @@ def read_request(body: bytes, nesting: int) -> ListRequest | UpdatesRequest | In
     message = read_message(_decoder, body, nesting)
     if message.tool_invoke_list is not None:
         if message.request_type is not None:
-            raise malformed("A message has requestType (table 2) or toolInvokeList (table 5), not both.")
+            raise malformed(messages.text("wire.two_tables"))
         if message.session_id is None:
-            raise malformed("The required field sessionId is missing (table 5).")
+            raise malformed(messages.text("wire.no_session_id"))
         return _invoke_request(message, body, nesting, enveloped=False)
     if message.request_type is not None:
         return _list_request(message)
     if message.operation is None:
-        raise malformed("A required field is missing: requestType (table 2) or toolInvokeList (table 5).")
+        raise malformed(messages.text("wire.no_table"))
     payload = bytes(message.payload)
     inner = _Message() if payload == b"null" else read_message(_decoder, payload, nesting)
     match message.operation:
@@ -95,14 +97,15 @@ def read_request(body: bytes, nesting: int) -> ListRequest | UpdatesRequest | In
         case "tool.invoke" if inner.tool_invoke_list is not None:
             return _invoke_request(inner, payload, nesting, enveloped=True)
         case "tool.invoke":
-            raise malformed("The required field toolInvokeList is missing from the payload.")
-    named = shorten(repr(message.operation), 80) if isinstance(message.operation, str) else "not a string"
-    raise malformed(f"operation must be tool.list, tool.updates or tool.invoke, and is {named}.")
+            raise malformed(messages.text("wire.no_invoke_list"))
+        case str(operation):
+            raise malformed(messages.text("wire.unknown_operation", operation=shorten(repr(operation), 80)))
+    raise malformed(messages.text("wire.operation_not_text"))
 
 
 def _list_request(message: _Message) -> ListRequest:
     if message.request_type not in (None, 1, 2):
-        raise malformed("requestType must be 1 (list) or 2 (update).")
+        raise malformed(messages.text("wire.invalid_request_type"))
     ids = None if message.request_type == 1 else message.tool_request_list
     session_id = "" if message.session_id is None else str(message.session_id)
     return ListRequest(ids, session_id, update=ids is not None or message.request_type == 2)

@@ -1,22 +1,23 @@
 """An MCP server's tools, results and errors, read from plain JSON."""
 
 import json
-from decimal import Decimal
 from typing import Any
 
+from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, Failure, failure
-from toolwire.core.result import Code, Reply
+from toolwire.core.numbers import LongNumber, holds_long_number, read_number
+from toolwire.core.result import Reply
 from toolwire.core.tool import Effect, Handler, Tool
 from toolwire.core.values import Json, JsonObject, canonical, check_depth, encode, shorten, to_text
-from toolwire.schema.digits import with_digits_as_text
+from toolwire.schema.normalise import normalise
+from toolwire.schema.shape import Graph, Shape
 from toolwire.schema.structure import map_subschemas
-from toolwire.wire.outcome import read_detail
+from toolwire.wire.message import read_failure
 
 _WRAPPED = "#/properties/result"
 _BLANKS: tuple[tuple[str, Json], ...] = (("type", ""), ("properties", []), ("$defs", []))
 _MESSAGE_LENGTH = 20_000
-_FAILURE_CODES = {code.value: code for code in Code if code is not Code.SUCCESS}
 _RPC_REASONS = {
     -32700: "invalid_output",  # how a transport reports an answer that it cannot read
     -32600: "malformed_request",
@@ -31,7 +32,7 @@ def read_page(page: JsonObject) -> tuple[list[Json], str | None]:
     """The entries of a `tools/list` result, and the next cursor. Raises `ValueError`."""
     entries, cursor = page.get("tools"), page.get("nextCursor")
     if not isinstance(entries, list) or not isinstance(cursor, str | None):
-        raise ValueError("its answer to tools/list is not a list of tools")
+        raise ValueError(messages.text("wire.mcp_no_tool_list"))
     return entries, cursor or None
 
 
@@ -51,7 +52,9 @@ def read_tool(entry: JsonObject, handler: Handler) -> Tool:
 
     async def forward(arguments: JsonObject, ctx: Context) -> object:
         # The SDK writes every fraction as a float, and most servers read it as one, even for a decimal.
-        return await handler(with_digits_as_text(arguments, input_schema), ctx)
+        if holds_long_number(arguments):
+            arguments = _long_numbers_as_text(arguments, [Graph(normalise(input_schema)).root])
+        return await handler(arguments, ctx)
 
     return Tool(
         name=entry["name"],
@@ -80,7 +83,7 @@ def effect_of(entry: JsonObject) -> Effect:
 def check_callable(entry: JsonObject) -> None:
     """Raises `Failure` for a tool that no plain call can run."""
     if _object(entry.get("execution")).get("taskSupport") == "required":
-        message = f"{entry['name']} runs only as an MCP task, which this gateway does not support."
+        message = messages.text("wire.mcp_task_only", tool=entry["name"])
         raise failure("unsupported", message, business=True, executed="no")
 
 
@@ -92,19 +95,17 @@ def write_meta(idempotency_key: str | None, trace: dict[str, str]) -> Any:
 def read_result(result: JsonObject, entry: JsonObject, nesting: int) -> Reply:
     """What the tool listed as `entry` answered. Raises `Failure`."""
     if result.get("resultType", "complete") != "complete":
-        message = (
-            f"{entry['name']} needs more from its client ({result['resultType']}) than a gateway can give."
-        )
+        message = messages.text("wire.mcp_unfinished", tool=entry["name"], result_type=result["resultType"])
         raise failure("unsupported", message, business=True, executed="unknown")
     blocks, data = result.get("content") or [], result.get("structuredContent")
     if not isinstance(blocks, list) or not all(isinstance(block, dict) for block in blocks):
-        raise failure("invalid_output", f"The content of {entry['name']} is not a list of MCP blocks.")
+        raise failure("invalid_output", messages.text("wire.mcp_invalid_content", tool=entry["name"]))
     texts = [block["text"] for block in blocks if _is_text(block)]
     if result.get("isError"):
         raise _tool_failure(result, blocks)
 
     is_bare_text = len(blocks) == len(texts) == 1 and blocks[0].keys() == {"type", "text"}
-    parsed = _parse_exactly(texts[0], nesting) if len(texts) == 1 else None
+    parsed = _parse_if_lossless(texts[0], nesting) if len(texts) == 1 else None
     if data is None:
         joined = {"result": "\n".join(texts)} if texts else {}
         data, is_repeated = parsed if isinstance(parsed, dict | list) else joined, is_bare_text
@@ -117,8 +118,8 @@ def read_result(result: JsonObject, entry: JsonObject, nesting: int) -> Reply:
 
 def read_error(code: int, message: str, data: Json) -> Failure:
     """A JSON-RPC error. Servers send any code from within a tool too, so none proves that it did not run."""
-    detail = f" {to_text(data)}" if data else ""
-    text = shorten(f"{message}{detail} (MCP error {code})", _MESSAGE_LENGTH)
+    said = f"{message} {to_text(data)}" if data else message
+    text = shorten(messages.text("wire.mcp_error", message=said, code=code), _MESSAGE_LENGTH)
     reason = _RPC_REASONS.get(code)
     return failure(reason or "tool_error", text, business=reason is None, executed="unknown")
 
@@ -126,16 +127,17 @@ def read_error(code: int, message: str, data: Json) -> Failure:
 def stated_failure(holder: Json, message: str) -> Failure | None:
     """What a Toolwire service put in a result's `_meta`, or in an error's `data`."""
     stated = _object(_object(holder).get("toolwire/error"))
-    code = _FAILURE_CODES.get(stated["code"]) if isinstance(stated.get("code"), int) else None
-    detail = read_detail(stated, message)
-    return Failure(code, detail) if code and detail else None
+    return read_failure(stated["code"], stated, message) if isinstance(stated.get("code"), int) else None
 
 
 def _tool_failure(result: JsonObject, blocks: list[JsonObject]) -> Failure:
-    parts = [block["text"] if _is_text(block) else f"[{block.get('type')} left out]" for block in blocks]
+    parts = [
+        block["text"] if _is_text(block) else messages.text("wire.block_left_out", type=block.get("type"))
+        for block in blocks
+    ]
     if not parts and result.get("structuredContent"):
         parts = [to_text(result["structuredContent"])]
-    message = shorten("\n".join(parts), _MESSAGE_LENGTH) or "The tool failed, and did not say why."
+    message = shorten("\n".join(parts), _MESSAGE_LENGTH) or messages.text("wire.failed_silently")
     return stated_failure(result.get("_meta"), message) or failure("tool_error", message, business=True)
 
 
@@ -185,16 +187,16 @@ def _says_the_same(data: Json, text: str, parsed: Json) -> bool:
     return canonical(data) in map(canonical, readings)
 
 
-def _parse_exactly(text: str, nesting: int) -> Json:
+def _parse_if_lossless(text: str, nesting: int) -> Json:
     """The value of JSON text. `None` for other text, and where a key or a digit would be lost."""
     try:
         value = json.loads(
-            text, object_pairs_hook=_distinct_keys, parse_float=_exact_float, parse_constant=_exact_float
+            text, object_pairs_hook=_distinct_keys, parse_float=read_number, parse_constant=read_number
         )
         check_depth((value,), nesting, source=encode(value))  # encoding refuses a lone surrogate
-    except (ValueError, ArithmeticError, RecursionError):
+        return None if holds_long_number(value) else value
+    except (ValueError, RecursionError):
         return None
-    return value
 
 
 def _distinct_keys(pairs: list[tuple[str, Json]]) -> JsonObject:
@@ -204,8 +206,19 @@ def _distinct_keys(pairs: list[tuple[str, Json]]) -> JsonObject:
     return value
 
 
-def _exact_float(text: str) -> float:
-    written, value = Decimal(text), float(text)
-    if not written.is_finite() or written != Decimal(repr(value)):
-        raise ValueError("no float has this value")
-    return value
+def _long_numbers_as_text(value: Json, shapes: list[Shape]) -> Json:
+    variants = [variant for shape in dict.fromkeys(shapes) for variant in shape.variants]
+    if isinstance(value, dict):
+        return {
+            key: _long_numbers_as_text(value[key], [variant.member(key) for variant in variants])
+            for key in value
+        }
+    if isinstance(value, list):
+        return [
+            _long_numbers_as_text(item, [variant.item(index) for variant in variants])
+            for index, item in enumerate(value)
+        ]
+    if not isinstance(value, LongNumber):
+        return value
+    takes_text = any(variant.get("type") and variant.accepts(value.text) for variant in variants)
+    return value.text if takes_text else float(value)

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from toolwire.core import messages
 from toolwire.core.call import Call, Request
 from toolwire.core.errors import Failure
 from toolwire.core.result import ErrorDetail, Result
@@ -12,9 +13,16 @@ from toolwire.core.tracing import read_parent
 from toolwire.core.values import Json, JsonObject, encode, shorten, to_text
 from toolwire.schema.shape import ALL_TYPES, Graph
 from toolwire.wire.mcp_schemas import write_input_schema, write_output_schema
-from toolwire.wire.message import Identifier, decoder_of, malformed, read_message
+from toolwire.wire.message import (
+    Identifier,
+    decoder_of,
+    execution_for_model,
+    malformed,
+    read_message,
+    write_corrections,
+    write_detail,
+)
 from toolwire.wire.names import legal_name
-from toolwire.wire.outcome import execution_for_model, write_corrections, write_detail
 
 _INVALID_REQUEST = -32600
 _PARSE_ERROR = -32700
@@ -45,7 +53,7 @@ _message_decoder = decoder_of(Message)
 def read(body: bytes, nesting: int) -> Message:
     message = read_message(_message_decoder, body, nesting)
     if message.jsonrpc != "2.0":
-        raise malformed('The message is not valid: jsonrpc must be "2.0".')
+        raise malformed(messages.text("wire.invalid_jsonrpc"))
     return message
 
 
@@ -69,7 +77,7 @@ def _read_meta(params: JsonObject) -> _Meta:
     try:
         return msgspec.convert(params.get("_meta") or {}, _Meta)
     except msgspec.ValidationError as error:
-        raise malformed(f"_meta is not valid: {shorten(str(error), 300)}.") from None
+        raise malformed(messages.text("wire.invalid_meta", error=shorten(str(error), 300))) from None
 
 
 def write_tool(tool: ToolInfo, *, strict_output: bool) -> JsonObject:
@@ -131,7 +139,7 @@ def block_for(version: str, block: JsonObject) -> JsonObject:
         return block
     if block["type"] == "resource_link":
         return text_block(to_text(block))
-    return text_block(f"[A block of type {block['type']!r} is left out: MCP {version} has none.]")
+    return text_block(messages.text("wire.block_too_new", type=block["type"], version=version))
 
 
 def _as_text(data: Json) -> str:
@@ -147,7 +155,7 @@ def _explain(code: int, detail: ErrorDetail) -> str:
         facts.append(f"field: {detail.error_field}")
     facts += [f"retryable: {to_text(detail.retryable)}", ": ".join(execution_for_model(detail))]
     if detail.retry_after is not None:
-        facts.append(f"retry after: {detail.retry_after:.3g} s")
+        facts.append(messages.text("wire.retry_after", seconds=detail.retry_after))
     problems = [
         f"{one.field}: {one.message}" for one in detail.problems if one.message not in detail.error_msg
     ]

@@ -1,19 +1,30 @@
 """What all dialects share in reading a body."""
 
 import datetime
+from collections.abc import Iterable
 from typing import Annotated, TypeVar
 
 import msgspec
 
+from toolwire.core import messages
 from toolwire.core.errors import Failure, failure
 from toolwire.core.numbers import read_number
-from toolwire.core.values import MAX_IDENTIFIER, Json, TooLarge, check_depth, shorten, too_deep
+from toolwire.core.result import Code, Correction, ErrorDetail
+from toolwire.core.values import MAX_IDENTIFIER, Json, JsonObject, TooLarge, check_depth, shorten
 
 Message = TypeVar("Message")
 Identifier = Annotated[str, msgspec.Meta(max_length=MAX_IDENTIFIER)]
 
 # As seconds this is the year 5138, and as milliseconds 1973.
 _MILLISECONDS_FROM = 10**11
+_CAMEL = {
+    "error_type": "errorType",
+    "error_field": "errorField",
+    "error_msg": "errorMsg",
+    "retry_after": "retryAfter",
+}
+_FAILURE_CODES = {str(code.value): code for code in Code if code is not Code.SUCCESS}
+_SNAKE = {camel: snake for snake, camel in _CAMEL.items()}
 
 
 def decoder_of(message: type[Message]) -> "msgspec.json.Decoder[Message]":
@@ -26,24 +37,24 @@ def read_message(decoder: "msgspec.json.Decoder[Message]", body: bytes, nesting:
     try:
         return decoder.decode(body.decode().removeprefix("\ufeff"))
     except UnicodeDecodeError as error:
-        raise malformed(f"The body is not UTF-8 (see byte {error.start}). Send it as UTF-8.") from None
+        raise malformed(messages.text("wire.not_utf8", position=error.start)) from None
     except RecursionError:
-        raise malformed(f"The body's {too_deep(nesting)}.", "too_large") from None
+        raise failure("too_large", messages.text("wire.body_too_deep", limit=nesting)) from None
     except msgspec.ValidationError as error:
-        raise malformed(f"The message is not valid: {shorten(str(error), 300)}.") from None
+        raise malformed(messages.text("wire.invalid_message", error=shorten(str(error), 300))) from None
     except msgspec.DecodeError as error:
-        raise malformed(f"The body is not valid JSON: {error}." if body else "The body is empty.") from None
+        raise malformed(messages.text("wire.not_json" if body else "wire.empty_body", error=error)) from None
 
 
 def check_nesting(values: list[Json], body: bytes, nesting: int) -> None:
     try:
         check_depth(values, nesting, source=body)
-    except TooLarge as error:
-        raise malformed(f"The body's {error}.", "too_large") from None
+    except TooLarge:
+        raise failure("too_large", messages.text("wire.body_too_deep", limit=nesting)) from None
 
 
-def malformed(message: str, reason: str = "malformed_request") -> Failure:
-    return failure(reason, message)
+def malformed(message: str) -> Failure:
+    return failure("malformed_request", message)
 
 
 def read_timestamp(value: str | float | None) -> float | None:
@@ -58,3 +69,43 @@ def read_timestamp(value: str | float | None) -> float | None:
         return None
     seconds = number / 1000 if number >= _MILLISECONDS_FROM else number
     return seconds if 0 <= seconds < _MILLISECONDS_FROM else None
+
+
+def write_detail(detail: ErrorDetail, *, camel: bool) -> JsonObject:
+    written: JsonObject = msgspec.to_builtins(detail)
+    if detail.retry_after is None:
+        del written["retry_after"]
+    return {_CAMEL.get(name, name): value for name, value in written.items()} if camel else written
+
+
+def read_failure(code: object, written: JsonObject, message: str) -> Failure | None:
+    """A failure as a Toolwire peer writes it. `None` if the code is unknown or a field has the wrong type.
+
+    A field that the peer leaves out gets its most cautious value.
+    """
+    cautious = {"error_type": "server", "error_msg": message, "reason": ""}
+    stated = {_SNAKE.get(name, name): value for name, value in written.items() if value is not None}
+    try:
+        detail = msgspec.convert(cautious | {"retryable": False, "executed": "unknown"} | stated, ErrorDetail)
+    except msgspec.ValidationError:
+        return None
+    return Failure(_FAILURE_CODES[str(code)], detail) if str(code) in _FAILURE_CODES else None
+
+
+def execution_for_model(detail: ErrorDetail) -> tuple[str, str]:
+    """`executed` as a label and a value for a model, which reads "executed: yes" on a failed refund as "refunded"."""
+    if detail.executed == "yes" and detail.reason != "invalid_output":
+        return "outcome", messages.text("wire.reported_failure")
+    return "executed", detail.executed
+
+
+def write_corrections(corrections: Iterable[Correction]) -> list[JsonObject]:
+    return [{"field": one.field, "from": one.from_, "to": one.to, "rule": one.rule} for one in corrections]
+
+
+def read_corrections(written: Json) -> list[Correction]:
+    return [
+        Correction(str(one.get("field", "")), one.get("from"), one.get("to"), str(one.get("rule", "")))
+        for one in (written if isinstance(written, list) else ())
+        if isinstance(one, dict)
+    ]

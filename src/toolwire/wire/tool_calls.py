@@ -2,9 +2,10 @@
 
 import msgspec
 
+from toolwire.core import messages
 from toolwire.core.result import Result
 from toolwire.core.values import JsonObject, to_text
-from toolwire.wire.outcome import execution_for_model
+from toolwire.wire.message import execution_for_model
 
 MAX_ANSWER_CHARACTERS = 20_000
 
@@ -43,7 +44,7 @@ def _with_content(result: Result) -> str:
         inner = block["resource"] if isinstance(block.get("resource"), dict) else block
         if not isinstance(inner.get("text"), str):
             about = " ".join(str(inner[key]) for key in ("mimeType", "uri") if key in inner)
-            parts.append(f"[{block.get('type')} not shown: {about}]")
+            parts.append(messages.text("wire.block_not_shown", type=block.get("type"), about=about))
         elif to_text(inner["text"])[1:-1] not in text:
             parts.append(inner["text"])
     return "\n".join([*parts, result.success_message] if result.success_message else parts)
@@ -52,6 +53,4 @@ def _with_content(result: Result) -> str:
 def _shortened(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
-    return (
-        f"{text[:limit]}\n[Shortened: these are the first {limit} of {len(text)} characters. Ask for less.]"
-    )
+    return messages.text("wire.shortened", text=text[:limit], limit=limit, length=len(text))

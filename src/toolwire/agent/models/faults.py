@@ -8,7 +8,7 @@ from types import ModuleType
 from toolwire.agent.model import ModelError
 from toolwire.agent.models.endpoint import Endpoint
 from toolwire.core.values import Json, shorten, to_text
-from toolwire.wire.providers.replies import WHOLE_ENDINGS
+from toolwire.wire.providers.formats import WHOLE_ENDINGS
 
 _TOO_LONG = "The conversation is too long for the model's context. Start a new one."
 _CUT_OFF = "The model's reply was cut off by its length limit. Raise max_tokens, or ask for less."

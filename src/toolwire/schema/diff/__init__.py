@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from toolwire.core.tool import EFFECTS, ToolInfo, version_order
-from toolwire.schema.diff.comparison import Comparison
-from toolwire.schema.diff.pairs import Note
+from toolwire.schema.diff.comparison import Comparison, Note
 
 _AUTHORITIES = ("common", "sensitive", "admin")
 

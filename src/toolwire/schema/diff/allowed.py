@@ -4,11 +4,12 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from toolwire.core.values import Json, follow_pointer, shorten, to_text
-from toolwire.schema.shape import ALL_TYPES, Shape, Variant
+from toolwire.core.values import Json, JsonObject, canonical, follow_pointer, shorten, to_text
+from toolwire.schema.shape import ABSENT, ALL_TYPES, Graph, Shape, Variant, distinct_types
+from toolwire.schema.structure import map_subschemas, walk
 
 COUNTED = {"string": "Length", "array": "Items", "object": "Properties"}
-ABSENT = object()
+_WITHOUT_EFFECT = frozenset({"$ref", "$defs", "definitions", "$comment", "title", "description", "examples"})
 
 
 def show_value(value: Json) -> str:
@@ -24,8 +25,7 @@ def is_false(shape: Shape) -> bool:
 
 
 def type_names(shape: Shape) -> str:
-    types = shape.types - {"integer"} if "number" in shape.types else shape.types
-    return "any" if shape.types == ALL_TYPES else " or ".join(sorted(types))
+    return "any" if shape.types == ALL_TYPES else " or ".join(sorted(distinct_types(shape.types)))
 
 
 def field_names(variant: Variant) -> list[str]:
@@ -95,3 +95,33 @@ def keeps_steps(variant: Variant, other: Variant) -> bool:
     )
     own += [] if "number" in variant.types else [Fraction(1)]
     return all(any(step % divisor == 0 for step in own) for divisor in asked)
+
+
+def conditions_of(variant: Variant, keywords: tuple[str, ...]) -> set[bytes]:
+    return {
+        _fingerprint(variant.graph, pointer, {word: node[word] for word in keywords if word in node})
+        for pointer, node in zip(variant.pointers, variant.nodes, strict=True)
+        if node.get(keywords[0], False) is not False
+    }
+
+
+def fingerprints(shape: Shape) -> list[bytes]:
+    return [_fingerprint(shape.graph, pointer, shape.graph.at(pointer)) for pointer in shape.pointers]
+
+
+def _fingerprint(graph: Graph, pointer: str, schema: JsonObject) -> bytes:
+    """Equal for schemas that differ only in their wording and in the names of their definitions."""
+    parts = []
+    reached = [(pointer, schema)]
+    numbers: dict[str, int] = {}
+    for start, definition in reached:
+        own = {word: value for word, value in definition.items() if word not in ("$defs", "definitions")}
+        for at, node in sorted(walk(own, start), key=lambda found: found[0]):
+            target = graph.target(at) if "$ref" in node else None
+            if target is not None and target not in numbers:
+                numbers[target] = len(numbers)
+                reached.append((target, graph.at(target)))
+            kept = {word: value for word, value in node.items() if word not in _WITHOUT_EFFECT}
+            reference = node.get("$ref") if target is None else numbers[target]
+            parts.append([map_subschemas(kept, lambda below: below is not False), reference])
+    return canonical(parts)

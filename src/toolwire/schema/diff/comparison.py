@@ -6,17 +6,19 @@ when it widens.
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Literal
+from collections.abc import Callable, Iterator, Reversible
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Literal, NamedTuple
 
 from toolwire.core.values import JsonObject, canonical
-from toolwire.schema.describe import describe
 from toolwire.schema.diff.allowed import (
-    ABSENT,
     COUNTED,
     allows,
     bound_of,
+    conditions_of,
     field_names,
+    fingerprints,
     finite,
     is_false,
     keeps_steps,
@@ -26,10 +28,9 @@ from toolwire.schema.diff.allowed import (
     tags,
     type_names,
 )
-from toolwire.schema.diff.fingerprints import conditions_of, fingerprints
-from toolwire.schema.diff.pairs import Note, Pair, settle
 from toolwire.schema.formats import ASSERTED
-from toolwire.schema.shape import Graph, Shape, Variant
+from toolwire.schema.problems import describe
+from toolwire.schema.shape import ABSENT, Graph, Shape, Variant
 
 # Conditions that are not looked into: one that is added narrows, and one that is dropped widens.
 _CONDITIONS: dict[str, list[tuple[str, ...]]] = {
@@ -40,6 +41,53 @@ _CONDITIONS: dict[str, list[tuple[str, ...]]] = {
 }
 _GENERAL_CONDITIONS = [("not",), ("if", "then", "else"), ("$dynamicRef",)]
 _UNDECLARED_NAME = "\0"
+
+
+class Note(NamedTuple):
+    location: str
+    message: str
+    breaking: bool
+
+
+class _Verdict(IntEnum):
+    SAME = 0
+    COMPATIBLE = 1
+    BREAKING = 2
+
+
+@dataclass(eq=False)
+class Pair:
+    """An old and a new schema of one position. Locations are relative to it."""
+
+    notes: list[Note] = field(default_factory=list)
+    below: list[tuple[str, list["Pair"]]] = field(default_factory=list)
+    """Each step down, with the pairs that it may lead to. In a union, the one that fits best counts."""
+    verdict: _Verdict = _Verdict.SAME
+
+    def best_below(self) -> Iterator[tuple[str, "Pair"]]:
+        return ((step, min(pairs, key=lambda pair: pair.verdict)) for step, pairs in self.below)
+
+    def judge(self) -> bool:
+        """Whether the verdict became worse."""
+        own = [_Verdict.BREAKING if note.breaking else _Verdict.COMPATIBLE for note in self.notes]
+        before = self.verdict
+        self.verdict = max([before, *own, *(pair.verdict for _, pair in self.best_below())])
+        return self.verdict != before
+
+
+def _collect_notes(pairs: Reversible[Pair], root: Pair, start: str) -> Iterator[Note]:
+    """The notes along the best matches below `root`, each at its shortest path from `start`."""
+    # Pairs form cycles, so verdicts start at the best and worsen until they are stable.
+    while sum(pair.judge() for pair in reversed(pairs)):
+        pass
+    seen = {root}
+    reached: list[tuple[str, Pair]] = [(start, root)]
+    for location, pair in reached:
+        yield from (note._replace(location=location + note.location) for note in pair.notes)
+        for step, below in pair.best_below():
+            if below not in seen:
+                seen.add(below)
+                reached.append((location + step, below))
 
 
 class Comparison:
@@ -57,7 +105,7 @@ class Comparison:
         root = self._pair(self._compare_shapes, Graph(old).root, Graph(new).root)
         while self._waiting:
             self._waiting.popleft()()
-        yield from settle(self._pairs.values(), root, self._side)
+        yield from _collect_notes(self._pairs.values(), root, self._side)
 
     def _pair(self, compare: Callable[..., None], *sides: object) -> Pair:
         if sides not in self._pairs:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from toolwire.core.errors import ConfigError, suggest
 from toolwire.core.tool import ToolInfo
-from toolwire.schema.lint.positions import positions_of
-from toolwire.schema.lint.rules import RULES, Rule, Severity, Subject, usual_spellings
+from toolwire.schema.lint.rules import RULES, Rule, Severity, Subject, positions_of, usual_spellings
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,16 +1,17 @@
 """Each rule's check, and the table that gives it an id, a severity and a fix."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 from toolwire.core.tool import ToolInfo
-from toolwire.schema.describe import preview
 from toolwire.schema.formats import ASSERTED
 from toolwire.schema.lint.choices import HAN, announced_choices, likely_choices
-from toolwire.schema.lint.positions import ABSENT, Position
-from toolwire.schema.shape import ALL_TYPES, Graph, Variant
+from toolwire.schema.problems import preview
+from toolwire.schema.shape import ABSENT, ALL_TYPES, Graph, Shape, Variant, distinct_types
 
 Severity: TypeAlias = Literal["error", "warning"]
 _Faults: TypeAlias = Iterator[tuple[str, str]]
@@ -18,6 +19,62 @@ _Faults: TypeAlias = Iterator[tuple[str, str]]
 
 _LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _USEFUL_WORDS = 4
+
+
+@dataclass
+class Position:
+    """A place in the arguments. Only a declared field has a `name` and an `owner`."""
+
+    location: str
+    shape: Shape
+    name: str = ""
+    owner: Variant | None = None
+    inherited_description: str = ""
+
+    @cached_property
+    def variants(self) -> list[Variant]:
+        return [variant for variant in self.shape.variants if variant.types != {"null"}]
+
+    @cached_property
+    def description(self) -> str:
+        found = (variant.get("description") for variant in self.shape.variants)
+        return next(filter(None, found), self.inherited_description).strip()
+
+    @property
+    def optional(self) -> bool:
+        return self.owner is not None and self.name not in self.owner.required
+
+    @property
+    def lacks_default(self) -> bool:
+        filled = self.shape.annotation("x-from-context") is True
+        return self.optional and not filled and self.shape.annotation("default", ABSENT) is ABSENT
+
+    def children(self) -> Iterator["Position"]:
+        for variant in self.variants:
+            if "object" in variant.types:
+                for name, shape in variant.properties.items():
+                    yield Position(f"{self.location}.{name}", shape, name, variant)
+                if variant.get("additionalProperties") not in (None, True, False, {}):
+                    yield Position(f"{self.location}.*", variant.member(""))
+            if variant.types - {"null"} == {"array"}:
+                fixed = len(variant.get("prefixItems", ()))
+                for index in range(fixed):
+                    yield Position(f"{self.location}[{index}]", variant.item(index))
+                if variant.get("maxItems") != fixed:
+                    rest = variant.item(fixed)
+                    yield Position(f"{self.location}[]", rest, inherited_description=self.description)
+
+
+def positions_of(tool: ToolInfo) -> Iterator[Position]:
+    """Breadth first, so that a shared or recursive definition is met once, at its shortest path."""
+    waiting = deque([Position("input", Graph(tool.input_schema).root)])
+    seen: set[Shape] = set()
+    while waiting:
+        position = waiting.popleft()
+        if position.shape not in seen or not position.shape.pointers:
+            seen.add(position.shape)
+            yield position
+            waiting.extend(position.children())
 
 
 class Subject(NamedTuple):
@@ -103,7 +160,7 @@ def _one_type(position: Position) -> str | None:
     types = position.shape.types
     if types == ALL_TYPES:
         return "it has no type"
-    names = sorted(types - {"null", "integer"} if "number" in types else types - {"null"})
+    names = sorted(distinct_types(types) - {"null"})
     return f"it has several types: {', '.join(names)}" if len(names) > 1 else None
 
 

@@ -7,8 +7,8 @@ from decimal import Decimal
 
 from toolwire.core.values import MAX_EXACT_FLOAT, Json, to_text
 from toolwire.schema.formats import ASSERTED
-from toolwire.schema.repair.characters import to_ascii, trim
 from toolwire.schema.repair.dates import READERS
+from toolwire.schema.repair.text import to_ascii, trim
 from toolwire.schema.shape import Variant
 
 NULL_WORDS = ("null", "None")

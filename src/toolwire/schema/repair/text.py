@@ -5,20 +5,15 @@ import re
 from collections.abc import Callable
 from typing import NoReturn
 
-from toolwire.core.numbers import read_number
-from toolwire.core.values import (
-    Json,
-    JsonObject,
-    TooLarge,
-    canonical,
-    check_depth,
-    encode,
-    holds_long_number,
-    shorten,
-    too_deep,
-)
+from toolwire.core import messages
+from toolwire.core.numbers import holds_long_number, read_number
+from toolwire.core.values import Json, JsonObject, TooLarge, canonical, check_depth, encode, shorten, too_deep
 from toolwire.schema import budget
-from toolwire.schema.repair.characters import to_ascii, trim
+
+# Not NFKC, which would also turn ² and ② into 2.
+_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: 0x20, 0xA0: 0x20, 0x202F: 0x20}
+_ASCII |= dict.fromkeys(map(ord, "‐‑‒–—―⁃−﹘﹣"), ord("-"))
+_INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
 
 _FENCE = re.compile(r"(`{3,}|~{3,})[ \t]*[A-Za-z0-9_]*|`")
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -50,6 +45,14 @@ class Unreadable(ValueError):
     """Text has no reading as JSON, or more than one."""
 
 
+def to_ascii(text: str) -> str:
+    return text.translate(_ASCII)
+
+
+def trim(text: str) -> str:
+    return text.strip().strip(_INVISIBLE).strip()
+
+
 def read_strictly(text: str, max_depth: int) -> Json:
     try:
         value = json.loads(
@@ -59,7 +62,7 @@ def read_strictly(text: str, max_depth: int) -> Json:
         raise too_deep(max_depth) from None
     except ValueError as error:
         raise Unreadable(str(error)) from None
-    return _sound(value, max_depth)
+    return _checked(value, max_depth)
 
 
 def read_leniently(text: str, max_depth: int, *, prose_may_follow: bool) -> tuple[Json, list[str]]:
@@ -74,29 +77,29 @@ def read_leniently(text: str, max_depth: int, *, prose_may_follow: bool) -> tupl
         raise
     except ValueError as error:
         raise Unreadable(str(error)) from None
-    return _sound(value, max_depth), list(reader.rules) or ["surrounding_space"]
+    return _checked(value, max_depth), list(reader.rules) or ["surrounding_space"]
 
 
 def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
     members: JsonObject = {}
     for key, value in pairs:
-        if key in members and _exactly(members[key]) != _exactly(value):
-            raise Unreadable(f"the key {shorten(key, 60)!r} is given twice, with different values")
+        if key in members and _comparable(members[key]) != _comparable(value):
+            raise Unreadable(messages.text("schema.repeated_key", key=shorten(key, 60)))
         members[key] = value
     return members
 
 
-def _exactly(value: Json) -> tuple[bytes, bytes | None]:
+def _comparable(value: Json) -> tuple[bytes, bytes | None]:
     """`canonical` alone takes two long numbers for one if they round to the same float."""
     return canonical(value), encode(value) if holds_long_number(value) else None
 
 
-def _sound(value: Json, max_depth: int) -> Json:
+def _checked(value: Json, max_depth: int) -> Json:
     check_depth((value,), max_depth)
     try:
         encode(value)
     except ValueError:
-        raise Unreadable("it holds half of a surrogate pair") from None
+        raise Unreadable(messages.text("schema.lone_surrogate")) from None
     return value
 
 
@@ -116,12 +119,12 @@ class _Reader:
         if not rest.strip():
             return value
         if not prose_may_follow or not isinstance(value, dict):
-            self._fail("the end")
+            self._fail(messages.text("schema.expected_end", position=self._at + 1))
         closers = _CLOSERS.match(rest)
         assert closers is not None
         prose = rest[closers.end() :]
         if _MORE_JSON.search(prose) or _MORE_ARGUMENTS.search(prose):
-            raise Unreadable("more JSON or another argument follows the end of the object")
+            raise Unreadable(messages.text("schema.more_after_object"))
         if closers[0].strip():
             self.rules["spare_bracket" if {"}", "]"} & set(closers[0]) else "stray_escape"] = None
         if prose:
@@ -140,7 +143,7 @@ class _Reader:
             return json.loads(number[0], parse_float=read_number)
         word = _WORD.match(self._text, self._at)
         if word is None or word[0] not in _CONSTANTS:
-            self._fail("a value")
+            self._fail(messages.text("schema.expected_value", position=self._at + 1))
         self._match(_WORD, "python_literal" if word[0].istitle() else None)
         return _CONSTANTS[word[0]]
 
@@ -150,7 +153,7 @@ class _Reader:
         parts: list[Json] = []
         while not self._take(closer):
             if parts and not self._take(","):
-                self._fail(f"a comma or {closer}")
+                self._fail(messages.text("schema.expected_comma", closer=closer, position=self._at + 1))
             if parts and self._take(closer):
                 self.rules["trailing_comma"] = None
                 break
@@ -160,9 +163,11 @@ class _Reader:
     def _member(self, depth: int) -> tuple[str, Json]:
         key = self._string()
         if key is None:
-            key = (self._match(_WORD, "bare_key") or self._fail("a key"))[0]
+            if not (word := self._match(_WORD, "bare_key")):
+                self._fail(messages.text("schema.expected_key", position=self._at + 1))
+            key = word[0]
         if not self._take(":"):
-            self._fail("a colon")
+            self._fail(messages.text("schema.expected_colon", position=self._at + 1))
         return key, self._value(depth)
 
     def _string(self) -> str | None:
@@ -170,7 +175,9 @@ class _Reader:
         if quote not in _STRINGS:
             return None
         rule = {'"': None, "'": "python_literal"}.get(quote, "full_width")
-        body = (self._match(_STRINGS[quote], rule) or self._cut_off())[1]
+        if not (string := self._match(_STRINGS[quote], rule)):
+            raise Unreadable(messages.text("schema.cut_off"))
+        body = string[1]
         if "\\'" in body.replace("\\\\", ""):
             self.rules["python_literal"] = None
         if re.search(r"[\x00-\x1f]", body):
@@ -179,7 +186,7 @@ class _Reader:
         try:
             text: str = json.loads(f'"{quoted}"', strict=False)
         except ValueError:
-            raise Unreadable("a string has a backslash that starts no JSON escape; double it") from None
+            raise Unreadable(messages.text("schema.invalid_escape")) from None
         return text
 
     def _take(self, mark: str) -> bool:
@@ -202,10 +209,5 @@ class _Reader:
                 self.rules[rule] = None
         return match
 
-    def _fail(self, expected: str) -> NoReturn:
-        if self._at >= len(self._text):
-            self._cut_off()
-        raise Unreadable(f"expected {expected} at character {self._at + 1}")
-
-    def _cut_off(self) -> NoReturn:
-        raise Unreadable("the text is cut off; send it again, whole")
+    def _fail(self, message: str) -> NoReturn:
+        raise Unreadable(message if self._at < len(self._text) else messages.text("schema.cut_off"))

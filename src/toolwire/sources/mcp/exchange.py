@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from toolwire.core.digits import decode_exactly, may_lose_digits
+from toolwire.core.numbers import decode_with_decimals, may_lose_digits
 from toolwire.core.values import Json, JsonObject
 from toolwire.wire.mcp_client import name_of
 
@@ -68,7 +68,7 @@ def restore_digits(result: JsonObject, source: bytes) -> None:
     streamed = (b"\n".join(re.findall(rb"(?m)^data:(.*)", event)) for event in reversed(events))
     for message in [source] if source.lstrip().startswith(b"{") else streamed:
         with suppress(ValueError, LookupError, TypeError, RecursionError):
-            result["structuredContent"] = decode_exactly(message)["result"]["structuredContent"]
+            result["structuredContent"] = decode_with_decimals(message)["result"]["structuredContent"]
             return
 
 

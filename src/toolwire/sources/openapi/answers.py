@@ -8,8 +8,8 @@ from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
 
 from toolwire.client.http import Answer, retry_after
-from toolwire.core.digits import decode_exactly
 from toolwire.core.errors import Failure, failure
+from toolwire.core.numbers import decode_with_decimals
 from toolwire.core.result import Problem, Reply
 from toolwire.core.stack_traces import without_stack_trace
 from toolwire.core.values import Json, shorten, show_path, to_text
@@ -76,7 +76,7 @@ def _text(answer: Answer) -> str | None:
 
 def _parsed(text: str) -> Json:
     try:
-        return decode_exactly(text.encode())
+        return decode_with_decimals(text.encode())
     except (ValueError, RecursionError):
         return text
 

@@ -11,7 +11,7 @@ from toolwire.core.result import Code, Result
 from toolwire.core.tool import ToolInfo
 from toolwire.core.values import JsonObject, decode, encode
 from toolwire.wire.names import legal_name
-from toolwire.wire.providers.definitions import Definition, Format, check_format, write_definitions
+from toolwire.wire.providers.formats import Definition, Format, check_format, write_definitions
 from toolwire.wire.providers.parameters import Parameters
 from toolwire.wire.tool_calls import MAX_ANSWER_CHARACTERS, ToolAnswer, ToolCall, answer_to
 

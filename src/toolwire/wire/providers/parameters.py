@@ -5,15 +5,14 @@ from functools import cached_property
 
 from toolwire.core.errors import ConfigError
 from toolwire.core.limits import Limits
+from toolwire.core.numbers import StandIns
 from toolwire.core.tool import Tool, ToolInfo
 from toolwire.core.values import Json, JsonObject, TooLarge, check_depth, to_text
 from toolwire.schema import budget
-from toolwire.schema.digits import Digits
 from toolwire.schema.repair.text import Unreadable, read_leniently
 from toolwire.schema.shape import Shape, Variant, type_of
-from toolwire.wire.providers.keys import Keys
 from toolwire.wire.providers.portable import portable
-from toolwire.wire.providers.sound import sound
+from toolwire.wire.providers.sanitize import Keys, sanitize
 from toolwire.wire.providers.strict import strict_schema
 
 _MAX_DEPTH = Limits().nesting
@@ -22,7 +21,7 @@ _MAX_DEPTH = Limits().nesting
 class Parameters:
     def __init__(self, tool: ToolInfo) -> None:
         self.tool = tool
-        self._graph = sound(tool.input_schema)
+        self._graph = sanitize(tool.input_schema)
         self.keys = Keys(self._graph)
 
     @cached_property
@@ -94,7 +93,7 @@ class _Padding:
                 variants.sort(key=lambda variant: len(value.keys() ^ variant.properties.keys()))
             readings = [(variant, self._reading(value, variant, shape)) for variant in variants]
             if len(readings) > 1:
-                readings.sort(key=lambda reading: not reading[0].accepts(Digits().rounded(reading[1])))
+                readings.sort(key=lambda reading: not reading[0].accepts(StandIns().rounded(reading[1])))
             self._known[id(value), shape] = readings[0][1] if readings else value
         return self._known[id(value), shape]
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable
 
+from toolwire.core import messages
 from toolwire.core.values import JsonObject, canonical, follow_pointer, to_text
 from toolwire.schema.shape import Graph, Variant
 from toolwire.schema.structure import escape
 from toolwire.wire.names import legal_name
-from toolwire.wire.providers.keys import Keys, named_keys
-from toolwire.wire.providers.notes import note, noted
+from toolwire.wire.providers.sanitize import Keys, named_keys, note, noted
 
 _ONE_SCHEMA = frozenset({"contains", "else", "if", "items", "not", "propertyNames", "then"})
 _SCHEMA_OR_FLAG = frozenset({"additionalProperties", "unevaluatedItems", "unevaluatedProperties"})
@@ -82,7 +82,8 @@ class _Writer:
             if keyword not in root and any(variant.get(keyword) for variant in variants):
                 root["additionalProperties"] = True
         if len(variants) > 1:
-            notes.append("send one of: " + " | ".join(dict.fromkeys(map(self._usage, variants))))
+            forms = " | ".join(dict.fromkeys(map(self._usage, variants)))
+            notes.append(messages.text("wire.send_one_of", forms=forms))
         return noted(root, notes)
 
     def _member(self, variant: Variant, name: str) -> JsonObject:
@@ -91,12 +92,9 @@ class _Writer:
 
     def _usage(self, variant: Variant) -> str:
         def entry(name: str) -> str:
-            choices = [one.choices for one in variant.member(name).variants]
-            tag = (
-                f"={to_text(choices[0][0])}"
-                if len(choices) == 1 and choices[0] and not choices[0][1:]
-                else ""
-            )
+            choices = [one.choices or [] for one in variant.member(name).variants]
+            is_tag = len(choices) == 1 and len(choices[0]) == 1
+            tag = f"={to_text(choices[0][0])}" if is_tag else ""
             return f"{self._keys.alias(name)}{'' if name in variant.required else '?'}{tag}"
 
         names = dict.fromkeys([*variant.properties, *variant.required])

@@ -3,10 +3,10 @@
 import re
 
 from toolwire.core.values import Json, JsonObject
-from toolwire.schema.shape import ALL_TYPES, Graph, Shape, Variant, type_of
+from toolwire.schema.shape import ALL_TYPES, Graph, Shape, Variant, distinct_types, type_of
 from toolwire.schema.structure import walk
-from toolwire.wire.providers.notes import note, noted
 from toolwire.wire.providers.portable import any_of
+from toolwire.wire.providers.sanitize import note, noted
 
 _MAX_DEPTH = 10
 _MAX_PROPERTIES = 5000
@@ -121,8 +121,7 @@ class _Writer:
 def _kinds(variant: Variant) -> list[str]:
     if variant.types == ALL_TYPES and variant.choices is None:
         raise _Inexpressible
-    kinds = variant.types - {"integer"} if "number" in variant.types else variant.types
-    return sorted(kinds, key=lambda kind: (kind == "null", kind))
+    return sorted(distinct_types(variant.types), key=lambda kind: (kind == "null", kind))
 
 
 def _has_unnamed_members(variant: Variant, *, is_root: bool) -> bool:

@@ -4,6 +4,8 @@ import functools
 import sys
 from typing import Literal
 
+from toolwire.core import messages
+
 SdkKind = Literal["result", "error", "block", "media", "unfinished"]
 
 _PACKAGES = frozenset({"mcp", "mcp_types", "fastmcp"})
@@ -43,7 +45,4 @@ def _sdk_kind(cls: type) -> SdkKind | None:
 def refuse_sdk_value(value: object) -> None:
     """Raises `ValueError` for a value that only looks like data: it may stand for a failure."""
     if sdk_kind(type(value)) is not None:
-        raise ValueError(
-            f"an MCP {type(value).__name__} is not data. Return it as the whole result of a function tool,"
-            " or use Reply(data, content=[…]) and ToolError"
-        )
+        raise ValueError(messages.text("function.sdk_value_as_data", type=type(value).__name__))

@@ -1,12 +1,14 @@
-"""The tool calls in a model's reply, and the messages that answer them."""
+"""A request's `tools`, in each provider's format."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
+from toolwire.core import messages
 from toolwire.core.errors import ConfigError
 from toolwire.core.values import JsonObject, decode
-from toolwire.wire.providers.definitions import Format
 from toolwire.wire.tool_calls import ToolAnswer, ToolCall
+
+Format: TypeAlias = Literal["openai", "openai-responses", "anthropic", "gemini"]
 
 WHOLE_ENDINGS = {
     *("stop", "tool_calls", "function_call", "eos", "eos_token", "completed"),
@@ -14,6 +16,39 @@ WHOLE_ENDINGS = {
 }
 """In lower case. Providers keep adding reasons to stop, and any but these may leave half a call."""
 _BY_LENGTH = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
+
+
+class Definition(NamedTuple):
+    name: str
+    description: str
+    schema: JsonObject
+    is_strict: bool
+
+
+def check_format(format: str, strict: bool) -> None:
+    if format not in get_args(Format):
+        raise ConfigError(f"The format must be one of {', '.join(get_args(Format))}, not {format!r}.")
+    if strict and not format.startswith("openai"):
+        raise ConfigError(f"Strict mode is for the formats openai and openai-responses, not for {format}.")
+
+
+def write_definitions(format: Format, definitions: Sequence[Definition], strict: bool) -> list[JsonObject]:
+    def fields(one: Definition, schema_field: str) -> JsonObject:
+        return {"name": one.name, "description": one.description, schema_field: one.schema}
+
+    def function(one: Definition, states_strictness: bool) -> JsonObject:
+        return fields(one, "parameters") | ({"strict": one.is_strict} if states_strictness else {})
+
+    match format:
+        case "openai":
+            return [{"type": "function", "function": function(one, strict)} for one in definitions]
+        case "openai-responses":  # there, a tool is strict unless it says otherwise
+            return [{"type": "function", **function(one, True)} for one in definitions]
+        case "anthropic":
+            return [fields(one, "input_schema") for one in definitions]
+        case "gemini":
+            declarations = [fields(one, "parametersJsonSchema") for one in definitions]
+            return [{"functionDeclarations": declarations}] if declarations else []
 
 
 class Requested(NamedTuple):
@@ -81,9 +116,9 @@ def _call(id: object, function: object, arguments_field: str) -> ToolCall:
 def _ended(requested: Requested, *endings: object) -> Requested:
     reasons = [str(getattr(ending, "name", ending)) for ending in endings if ending]  # Gemini's are enums
     if any(reason.lower() in _BY_LENGTH for reason in reasons):
-        return requested._replace(cut_off="its length limit")
+        return requested._replace(cut_off=messages.text("wire.cut_off_by_length"))
     if cause := next((reason for reason in reasons if reason.lower() not in WHOLE_ENDINGS), None):
-        return requested._replace(cut_off=f"the provider ({cause})")
+        return requested._replace(cut_off=messages.text("wire.cut_off_by_provider", cause=cause))
     return requested
 
 

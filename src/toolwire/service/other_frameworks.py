@@ -1,25 +1,91 @@
-"""What a tool that was written for the MCP SDK or FastMCP returns and raises, as a `Reply` or a `ToolError`."""
+"""Parameters that another framework fills in. Published as arguments, a caller would choose their values."""
 
 import contextlib
 import functools
 import operator
 import types
 import typing
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import msgspec
 
-from toolwire.core.errors import ToolError
-from toolwire.core.foreign import is_sdk_loaded, lineage, sdk_kind
+from toolwire.core import messages
+from toolwire.core.errors import ConfigError, ToolError
 from toolwire.core.result import Reply
+from toolwire.core.sdk_types import is_sdk_loaded, lineage, sdk_kind
 from toolwire.core.values import Json, JsonObject, NotJson, decode, require_finite, to_text
 
+# By top-level package, the classes whose instances (or the classes themselves) mark such a parameter.
+_MARKERS = {
+    "fastapi": {"Depends", "Header", "Cookie"},
+    "fastmcp": {"Dependency", "Depends"},
+    "uncalled_for": {"Dependency"},
+    "docket": {"Dependency"},
+    "mcp": {"Resolve"},
+    "fast_depends": {"Depends", "Dependant", "CustomField"},
+    "taskiq_dependencies": {"Dependency"},
+    "litestar": {"DependencyKwarg"},
+    "dependency_injector": {"_Marker"},
+    "dishka": {"_FromComponent"},
+    "langchain_core": {"InjectedToolArg"},
+}
+# By top-level package, the types through which a framework shows a function its request.
+_CONTEXTS = {
+    "fastmcp": {"Context"},
+    "mcp": {"Context", "RequestContext", "ServerRequestContext"},
+    "starlette": {"HTTPConnection", "Response", "BackgroundTask"},
+    "pydantic_ai": {"RunContext"},
+    "agents": {"RunContextWrapper"},
+    "langchain_core": {"RunnableConfig"},
+    "langgraph": {"ToolRuntime"},
+}
 _ERRORS = {("fastmcp", "ToolError"), ("mcp", "ToolError"), ("mcp", "MCPError"), ("mcp", "McpError")}
 # With these codes the SDK's own client reports a lost connection or a time-out, whose outcome nobody knows.
 _NO_ANSWER = (-32000, -32001, 408)
 _RESULT_KEYS = frozenset({"content", "isError", "structuredContent", "resultType", "_meta", "meta"})
 _RESULT_KEYS |= {"is_error", "structured_content", "result_type"}
 _MEDIA_METHODS = ("to_image_content", "to_audio_content", "to_resource_content")
+
+
+def refuse_injected(name: str, annotation: Any, default: Any) -> None:
+    """Raises `ConfigError`, with what to write instead."""
+    classes, markers = [], [default]
+    for part in _parts(annotation, set()):
+        classes.append(typing.get_origin(part) or part)
+        markers += part.__metadata__ if typing.get_origin(part) is Annotated else ()
+    if found := _first_known(classes, _CONTEXTS):
+        raise ConfigError(
+            f"parameter {name!r} is {found}, which Toolwire cannot supply;"
+            f" write `{name}: Context`, with `from toolwire import Context`"
+        )
+    classes = [marker if isinstance(marker, type) else type(marker) for marker in markers]
+    if found := _first_known(classes, _MARKERS):
+        raise ConfigError(
+            f"parameter {name!r} is filled in by {found}, which Toolwire does not run, so a caller could set it;"
+            " remove it, and get the value inside the function (`ctx: toolwire.Context` has the caller)"
+            " or bind it with functools.partial"
+        )
+
+
+def _parts(annotation: Any, aliases: set[int]) -> Iterator[Any]:
+    """An annotation, and all that stands inside it: in a union, a generic, `Annotated` or an alias."""
+    yield annotation
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    alias = origin or annotation
+    if type(alias).__name__ == "TypeAliasType" and id(alias) not in aliases:
+        aliases.add(id(alias))
+        yield from _parts(alias.__value__, aliases)
+    for argument in arguments[:1] if origin is Annotated else arguments:
+        yield from _parts(argument, aliases)
+
+
+def _first_known(classes: list[Any], known: dict[str, set[str]]) -> str | None:
+    for cls in classes:
+        for package, name in lineage(cls) if isinstance(cls, type) else ():
+            if name in known.get(package, ()):
+                return f"{lineage(cls)[0][0]}'s {cls.__name__.lstrip('_')}"
+    return None
 
 
 def declared_data(annotation: Any) -> tuple[Any, bool]:
@@ -81,9 +147,7 @@ def from_sdk(value: Any, *, as_list: bool) -> Any:
         case "error":
             raise ToolError(getattr(value, "error", value).message)
         case "unfinished":
-            raise NotJson(
-                f"Toolwire cannot continue an MCP {type(value).__name__}. Return data, or raise ToolError"
-            )
+            raise NotJson(messages.text("function.unfinished_result", type=type(value).__name__))
     return value
 
 
@@ -103,7 +167,7 @@ def _from_result(result: Any) -> Reply:
 
 def _failure(blocks: list[Json], data: Json) -> ToolError:
     said = "\n".join(_texts(blocks)) or (to_text(data) if data else "")
-    return ToolError(said or "The tool failed, and did not say why.")
+    return ToolError(said or messages.text("wire.failed_silently"))
 
 
 def _reply(blocks: list[JsonObject], data: Json) -> Reply:
