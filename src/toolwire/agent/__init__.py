@@ -1,7 +1,6 @@
 """The model loop, its events, and the models that it can drive."""
 
-from toolwire.agent.agent import Agent
-from toolwire.agent.events import Called, Calling, Outcome
+from toolwire.agent.agent import Agent, Called, Calling, Outcome
 from toolwire.agent.model import ModelError, Text, Thinking
 from toolwire.agent.models import AnthropicModel, OpenAIModel
 

@@ -1,16 +1,18 @@
-"""Flow 5.3: the model chooses, the tools run, and so on until the task is done."""
+"""The agent's loop (the standard's flow 5.3), and the events that it reports while it runs."""
 
 import contextlib
 import datetime
 import inspect
 import zoneinfo
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from toolwire.agent.events import Called, Calling, Event, Outcome
-from toolwire.agent.model import Answers, Message, Model, ModelError, Prompt, Turn
-from toolwire.agent.shelf import Shelf
+import msgspec
+
+from toolwire.agent.model import Answers, Message, Model, ModelError, Prompt, Text, Thinking, Turn
+from toolwire.agent.selector import ToolSelector
 from toolwire.client.session import Session
+from toolwire.core import messages
 from toolwire.core.call import Call
 from toolwire.core.errors import ConfigError, failure
 from toolwire.core.result import Code, Result
@@ -19,9 +21,32 @@ from toolwire.wire.tool_calls import MAX_ANSWER_CHARACTERS, ToolCall
 
 Approve: TypeAlias = Callable[[ToolInfo, Call], bool | Awaitable[bool]]
 
-_DECLINED = failure("forbidden", "The user declined this call. Do not try it again unless they ask.")
-_NOT_SENT = failure("dependency_failed", "Not run: the turn was interrupted.")
-_INTERRUPTED = failure("connection_lost", "The turn was interrupted while this call was running.")
+
+class Calling(msgspec.Struct, frozen=True):
+    """The model has asked for a call. It has not been approved or run yet."""
+
+    name: str
+    call: Call
+
+
+class Called(msgspec.Struct, frozen=True):
+    """A call has ended, or was refused."""
+
+    name: str
+    call: Call
+    result: Result
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """The last event."""
+
+    text: str
+    """The model's answer or, unless `stop` is "done", why there is none."""
+    stop: Literal["done", "step_limit", "write_in_doubt"]
+    calls: list[Called]
+
+
+Event: TypeAlias = Text | Thinking | Calling | Called | Outcome
 
 
 class _Chosen(NamedTuple):
@@ -75,7 +100,7 @@ class Agent:
         self._approve = approve
         self._max_steps = max_steps
         self._max_characters = max_result_characters
-        self._shelf = Shelf(access, max_tools)
+        self._selector = ToolSelector(access, max_tools)
         self._is_running = False
 
     async def run(self, question: str) -> Outcome:
@@ -97,13 +122,13 @@ class Agent:
             self._is_running = False
 
     async def _steps(self, question: str) -> AsyncGenerator[Event]:
-        await self._shelf.restock(question)
+        await self._selector.refresh(question)
         self.history.append(Prompt(question))
         system, calls = self._system(), list[Called]()
         for _ in range(self._max_steps):
             turn = None
             async with contextlib.aclosing(
-                self._model.reply(system, self.history, self._shelf.offered)
+                self._model.reply(system, self.history, self._selector.offered)
             ) as reply:
                 async for piece in reply:
                     if isinstance(piece, Turn):
@@ -125,51 +150,51 @@ class Agent:
                 yield calls[-1]
             for one, result in zip(chosen, results, strict=True):
                 if _is_in_doubt(one.tool, result):  # the model would issue it again
-                    text = f"Stopped: {one.name} may have taken effect. Check before repeating it. {result.message}"
+                    text = messages.text("agent.write_in_doubt", tool=one.name, failure=result.message)
                     yield Outcome(text, "write_in_doubt", calls)
                     return
-            await self._shelf.restock()
-        yield Outcome(f"Stopped at the limit of {self._max_steps} steps.", "step_limit", calls)
+            await self._selector.refresh()
+        yield Outcome(messages.text("agent.step_limit", steps=self._max_steps), "step_limit", calls)
 
     def _system(self) -> str:
         now = datetime.datetime.now(self._zone) if self._zone else datetime.datetime.now().astimezone()
         zone = f"{self._zone or now.tzname()}, UTC{now.isoformat(timespec='minutes')[16:]}"
         tomorrow = now.date() + datetime.timedelta(days=1)
-        today = f"Today is {now:%A, %Y-%m-%d}, and the time is {now:%H:%M} ({zone}). Tomorrow is {tomorrow}."
+        today = messages.text("agent.today", now=now, zone=zone, tomorrow=tomorrow)
         return f"{self._instructions}\n\n{today}".strip()
 
     def _choose(self, asked: ToolCall) -> _Chosen:
-        tool = self._shelf.find(asked.name)
+        tool = self._selector.find(asked.name)
         if tool is None:
             return _Chosen(asked, None, Call(asked.name, asked.arguments))
         # What was judged to need no approval, or was approved, is what runs.
         version = (tool.version or None) if self._approve else None
         return _Chosen(
-            asked, tool, Call(tool.id, self._shelf.offered.restore(tool, asked.arguments), version)
+            asked, tool, Call(tool.id, self._selector.offered.restore(tool, asked.arguments), version)
         )
 
     async def _run_turn(self, turn: Turn, chosen: list[_Chosen]) -> list[Result]:
         """The history gets an answer for each call even if this is cancelled, so the conversation can go on."""
-        results = [_NOT_SENT.result()] * len(chosen)
+        results = [failure("dependency_failed", messages.text("agent.not_sent")).result()] * len(chosen)
         try:
             to_send = []
             for index, one in enumerate(chosen):
                 if one.tool is None:
-                    results[index] = self._shelf.unknown(one.asked.name)
-                elif one.tool is self._shelf.search_tool:
-                    results[index] = await self._shelf.search(one.call)
+                    results[index] = self._selector.unknown(one.asked.name)
+                elif one.tool is self._selector.search_tool:
+                    results[index] = await self._selector.search(one.call)
                 elif await self._is_approved(one.tool, one.call):
                     to_send.append(index)
                 else:
-                    results[index] = _DECLINED.result(one.tool.id)
+                    results[index] = failure("forbidden", messages.text("agent.declined")).result(one.tool.id)
             for index in to_send:
-                results[index] = _INTERRUPTED.result()
+                results[index] = failure("connection_lost", messages.text("agent.interrupted")).result()
             sent = await self._session.batch([chosen[index].call for index in to_send])
             for index, result in zip(to_send, sent, strict=True):
                 results[index] = result
             return results
         finally:
-            answer = self._shelf.offered.answer
+            answer = self._selector.offered.answer
             pairs = zip(chosen, results, strict=True)
             self.history += [
                 turn,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolwire.cli.output import say, show, show_corrections
-from toolwire.cli.targets import Ca, Key, Target, fail_if_incomplete, missing_sources, open_access
+from toolwire.cli.targets import Ca, Key, Target, fail_if_incomplete, open_access
 from toolwire.cli.terminal import read_line
 from toolwire.core.call import Call
 from toolwire.core.errors import ConfigError
@@ -18,8 +18,7 @@ from toolwire.core.tool import ToolInfo
 from toolwire.core.values import number_of, shorten, to_text
 
 if TYPE_CHECKING:
-    from toolwire.agent.agent import Agent
-    from toolwire.agent.events import Called
+    from toolwire.agent.agent import Agent, Called
     from toolwire.agent.model import Model
 
 _NO_MODEL = """No model is set. Name one with --model or TOOLWIRE_MODEL, and say where it is:
@@ -71,7 +70,7 @@ def chat(
                 while (line := await read_line("> ")) is not None:
                     if line:
                         await _answer(agent, line)
-            fail_if_incomplete(missing_sources(access))
+            fail_if_incomplete(access.missing_sources())
             return is_done
 
     raise typer.Exit(0 if asyncio.run(converse()) else 1)
@@ -100,7 +99,7 @@ async def _ask_user(tool: ToolInfo, call: Call) -> bool:
 
 async def _answer(agent: "Agent", question: str) -> bool:
     """The model's words go to standard output, and all else to standard error."""
-    from toolwire.agent.events import Called, Calling, Outcome
+    from toolwire.agent.agent import Called, Calling, Outcome
     from toolwire.agent.model import ModelError, Text, Thinking
 
     is_mid_line = False

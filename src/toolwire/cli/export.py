@@ -6,7 +6,7 @@ from typing import Annotated, cast
 import typer
 
 from toolwire.cli.output import show_json
-from toolwire.cli.targets import Ca, Key, Target, fail_if_incomplete, missing_sources, open_access
+from toolwire.cli.targets import Ca, Key, Target, fail_if_incomplete, open_access
 from toolwire.core.values import JsonObject
 
 
@@ -23,7 +23,7 @@ def export(
 
     async def fetch() -> tuple[list[JsonObject], list[str]]:
         async with open_access(target, key, ca) as access:
-            return await access.export(cast(Format, format), strict=strict), missing_sources(access)
+            return await access.export(cast(Format, format), strict=strict), access.missing_sources()
 
     check_format(format, strict)
     definitions, missing = asyncio.run(fetch())

@@ -3,14 +3,14 @@
 import asyncio
 
 from toolwire.cli.output import show_json, show_table
-from toolwire.cli.targets import AsJson, Ca, Key, Target, fail_if_incomplete, missing_sources, open_access
+from toolwire.cli.targets import AsJson, Ca, Key, Target, fail_if_incomplete, open_access
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import Listing
 
 
 async def fetch_tools(target: str, key: str | None, ca: str | None) -> Listing:
     async with open_access(target, key, ca) as access:
-        return Listing(await access.list_tools(), missing=missing_sources(access))
+        return Listing(await access.list_tools(), missing=access.missing_sources())
 
 
 def list_tools(target: Target, key: Key = None, ca: Ca = None, as_json: AsJson = False) -> None:

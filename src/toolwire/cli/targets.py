@@ -42,11 +42,6 @@ async def open_access(target: str, key: str | None, ca: str | None) -> AsyncIter
             yield access
 
 
-def missing_sources(access: "Access") -> list[str]:
-    """A gateway's sources that were down or withheld when it was last listed."""
-    return [source for link in access._services().links for source in link.missing]
-
-
 def fail_if_incomplete(missing: Sequence[str]) -> None:
     """A script must not take a part of the tools for all of them."""
     if missing:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from toolwire.cli.output import say, show, show_json
-from toolwire.cli.targets import AsJson, Ca, Key, fail_if_incomplete, missing_sources, open_access
+from toolwire.cli.targets import AsJson, Ca, Key, fail_if_incomplete, open_access
 from toolwire.core.values import number_of
 
 
@@ -26,10 +26,10 @@ def watch(
     async def follow() -> None:
         async with open_access(url, key, ca) as access, access.updates() as updates:
             known = {tool.id for tool in await access.list_tools()}
-            missing[:] = missing_sources(access)
+            missing[:] = access.missing_sources()
             say(f"Watching {number_of(len(known), 'tool')}. Press Ctrl-C to stop.")
             async for changes in updates:
-                missing[:] = missing_sources(access)
+                missing[:] = access.missing_sources()
                 for tool, removed in changes:
                     kind = "removed" if removed else "changed" if tool.id in known else "added"
                     (known.discard if removed else known.add)(tool.id)

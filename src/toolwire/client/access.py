@@ -80,6 +80,10 @@ class Access(Session):
         """Calls under another `sessionId`, over the same connections. It is cheap, and needs no closing."""
         return Session(self._connect, str(id), self._policy, context)
 
+    def missing_sources(self) -> list[str]:
+        """The sources that a gateway reported as down or withheld in its latest list, which lacks their tools."""
+        return [source for link in self._connect().links for source in link.missing]
+
     @asynccontextmanager
     async def updates(self) -> AsyncIterator[AsyncIterator[list[Change]]]:
         """The changes to the tool list from now on. Each arrives once `list_tools` shows it."""

@@ -1,12 +1,14 @@
-"""The tools of several services under names that keep them apart."""
+"""Which tool a name stands for: among several services, and among the versions of a canary rollout."""
 
+import contextlib
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from toolwire.client.link import Link
-from toolwire.core.errors import failure
+from toolwire.core import messages
+from toolwire.core.errors import Failure, failure
 from toolwire.core.feed import Change
 from toolwire.core.tool import ToolInfo
 
@@ -45,10 +47,10 @@ class Directory:
             return entry
         found = self._by_word.get(word, ())
         if len(found) > 1:
-            options = " or ".join(repr(entry.shown.id) for entry in found)
-            raise failure(
-                "unknown_tool", f"{word!r} is ambiguous: more than one tool has it. Call {options}."
-            )
+            options, *others = [repr(entry.shown.id) for entry in found]
+            for other in others:
+                options = messages.text("client.either", first=options, second=other)
+            raise failure("unknown_tool", messages.text("client.ambiguous_tool", tool=word, options=options))
         return found[0] if found else None
 
     def changes_since(self, before: "Directory") -> list[Change]:
@@ -60,3 +62,45 @@ class Directory:
             for id, entry in self._by_id.items()
             if id not in before._by_id or before._by_id[id].shown != entry.shown
         ]
+
+
+class Versions:
+    def __init__(self, session_id: str) -> None:
+        self._session_id = session_id
+        self._listed: dict[str, Entry] = {}
+        """By shown id. The session keeps these until it lists again or their canary ends."""
+
+    async def listed(self, directory: Directory, tools: list[ToolInfo]) -> list[ToolInfo]:
+        """`tools` as this session gets them. Only while there is a canary does that take a request."""
+        by_link: dict[Link, dict[str, Entry]] = {}
+        for tool in tools:
+            if tool.canary is not None and (entry := directory.find(tool.id)) and self._differs(entry):
+                by_link.setdefault(entry.link, {})[entry.tool.id] = entry
+        own: dict[str, Entry] = {}
+        for link, entries in by_link.items():
+            own |= {one.shown.id: self._listed.get(one.shown.id, one) for one in entries.values()}
+            # As with any list, the last one stays while the service is down.
+            with contextlib.suppress(Failure):
+                for tool in (await link.toolset.listing(list(entries), self._session_id)).tools:
+                    if entry := entries.get(tool.id):
+                        name = tool.name if entry.shown.name == entry.tool.name else entry.shown.name
+                        own[entry.shown.id] = Entry(
+                            link, tool, dataclasses.replace(tool, id=entry.shown.id, name=name)
+                        )
+        self._listed |= own
+        return [own[tool.id].shown if tool.id in own else tool for tool in tools] if own else tools
+
+    def to_call(self, entry: Entry) -> Entry:
+        """Pinned to what the session was shown. If it was shown nothing, the service chooses."""
+        if not self._differs(entry):
+            self._listed.pop(entry.shown.id, None)
+            return entry
+        listed = self._listed.get(entry.shown.id)
+        return entry._replace(tool=listed.tool if listed else unpinned(entry.tool))
+
+    def _differs(self, entry: Entry) -> bool:
+        return entry.tool.canary is not None and entry.link.session_id != self._session_id
+
+
+def unpinned(tool: ToolInfo) -> ToolInfo:
+    return dataclasses.replace(tool, version="")

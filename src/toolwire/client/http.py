@@ -1,17 +1,24 @@
-"""One HTTP exchange, with each network error translated into whether the request may have arrived."""
+"""The HTTP client and Server-Sent Events reader. Each network error says whether the request may have arrived."""
 
+import asyncio
+import codecs
 import ssl
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Any, NamedTuple
 
 import aiohttp
 import yarl
 
+from toolwire.core import messages
 from toolwire.core.errors import ConfigError, Failure, failure
-from toolwire.wire.gbz_access import ROUTE
+from toolwire.core.values import Json, check_depth, decode, shorten
+from toolwire.wire.gbz_access import ROUTE, UPDATES
 
 CONNECT_SECONDS = 5.0
 
+MAX_ANSWER_DEPTH = 250
+
+_STREAM_OPEN_SECONDS = 2.0
 _MAX_CONNECTIONS = 1024
 # Below uvicorn's and Node's five seconds, so that a write is not sent into a socket that is closing.
 _KEEP_ALIVE_SECONDS = 4.0
@@ -93,7 +100,7 @@ async def exchange(
                 chunks.append(chunk)
                 size += len(chunk)
                 if size > max_bytes:
-                    message = f"The answer from {shown(url)} is larger than the limit of {max_bytes} bytes."
+                    message = messages.text("client.answer_too_large", url=shown(url), limit=max_bytes)
                     raise failure("invalid_output", message, executed="unknown")
             return Answer(response.status, response.headers, b"".join(chunks))
     except (aiohttp.ClientError, TimeoutError) as error:
@@ -101,24 +108,74 @@ async def exchange(
 
 
 def _translate(error: Exception, url: yarl.URL, timeout: float) -> Failure:
+    where = shown(url)
     if isinstance(error, aiohttp.ClientSSLError):
         cause = (
             error.certificate_error if isinstance(error, aiohttp.ClientConnectorCertificateError) else error
         )
-        return failure("unreachable", f"TLS with {shown(url)} failed: {cause}", transient=False)
+        message = messages.text("client.tls_failed", url=where, cause=cause)
+        return failure("unreachable", message, transient=False)
     if isinstance(error, aiohttp.ClientConnectorError):
-        return failure(
-            "unreachable", f"Cannot connect to {shown(url)}. Is the service running? ({error.strerror})"
-        )
+        return failure("unreachable", messages.text("client.cannot_connect", url=where, cause=error.strerror))
     if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return failure("unreachable", f"Cannot connect to {shown(url)}: it did not accept in time.")
+        return failure("unreachable", messages.text("client.connect_timeout", url=where))
     if isinstance(error, TimeoutError):
-        return failure("deadline", f"{shown(url)} did not answer within {timeout:.3g} s.")
-    return failure(
-        "connection_lost", f"The connection to {shown(url)} broke before the answer ({type(error).__name__})."
-    )
+        return failure("deadline", messages.text("client.answer_timeout", url=where, seconds=timeout))
+    message = messages.text("client.connection_lost", url=where, cause=type(error).__name__)
+    return failure("connection_lost", message)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
     seconds = headers.get("Retry-After", "")
     return float(seconds) if seconds.isascii() and seconds.isdigit() else None
+
+
+def read_json(body: bytes) -> Json:
+    """Parse an answer's body, which may start with a byte order mark. Raises `ValueError` or `RecursionError`."""
+    message = decode(body.removeprefix(codecs.BOM_UTF8))
+    check_depth((message,), MAX_ANSWER_DEPTH, source=body)
+    return message
+
+
+def excerpt(body: bytes, length: int) -> str:
+    """The start of a body as one line, for an error message."""
+    return shorten(" ".join(body[:1000].decode("utf-8-sig", "replace").split()), length)
+
+
+async def open_updates(
+    session: aiohttp.ClientSession, endpoint: yarl.URL, max_silence: float | None = None
+) -> aiohttp.ClientResponse | None:
+    """Open the update stream of the service at `endpoint`. `None` if it has none, or cannot be reached."""
+    try:
+        async with asyncio.timeout(_STREAM_OPEN_SECONDS):
+            response = await session.get(
+                below(endpoint, UPDATES),
+                headers={"Accept": "text/event-stream"},
+                timeout=aiohttp.ClientTimeout(sock_read=max_silence),
+                allow_redirects=False,
+            )
+    except (aiohttp.ClientError, TimeoutError):
+        return None
+    if response.status == 200 and response.content_type == "text/event-stream":
+        return response
+    response.release()
+    return None
+
+
+async def read_events(stream: aiohttp.ClientResponse, max_bytes: int) -> AsyncIterator[bytes]:
+    """The data of each event. One notice may name every tool, so lines are far longer than aiohttp's limit."""
+    unfinished = bytearray()
+    data = bytearray()
+    async for chunk in stream.content.iter_any():
+        *endings, rest = chunk.split(b"\n")
+        for ending in endings:
+            line = bytes(unfinished + ending).removesuffix(b"\r")
+            unfinished.clear()
+            if line.startswith(b"data:"):
+                data += line[5:] + b"\n"
+            elif not line and data:
+                yield bytes(data)
+                data.clear()
+        unfinished += rest
+        if len(unfinished) + len(data) > max_bytes:
+            return  # the follower reconnects and syncs in full

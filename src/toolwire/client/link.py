@@ -1,21 +1,68 @@
-"""Tool access's standing connection to one service: its list, kept current."""
+"""One service as an `Access` knows it: its tool list, kept current, and the validators compiled from that list."""
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
-import random
 import time
 from collections.abc import Callable, Sequence
 
-from toolwire.client.checks import Checks
-from toolwire.core.errors import Failure, failure
+import msgspec
+
+from toolwire.core import messages
+from toolwire.core.backoff import Backoff
+from toolwire.core.call import Call
+from toolwire.core.errors import ConfigError, Failure, failure
+from toolwire.core.result import Correction, Result
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import Toolset
+from toolwire.core.values import JsonObject
+from toolwire.schema.checker import Checker
+from toolwire.schema.output import data_schema, unwrap_array
+from toolwire.schema.shape import compile_schema
+from toolwire.wire.gbz_access import SUCCESS_FIELDS
+
+# An update stream that lasted this long was healthy, so the pauses between reconnections start again.
+_HEALTHY_SECONDS = 2.0
 
 logger = logging.getLogger("toolwire")
 
-_FIRST_PAUSE = 0.1
-_LONGEST_PAUSE = 2.0
+
+class Checks:
+    """For one tool of such a service. Defaults are left to the service."""
+
+    def __init__(self, tool: ToolInfo, max_depth: int) -> None:
+        self.tool = tool
+        try:
+            if tool.output_schema is not None:
+                compile_schema(tool.output_schema)
+                tool = dataclasses.replace(tool, output_schema=data_schema(tool.output_schema))
+            self._checker = Checker(tool, max_depth=max_depth, fill_defaults=False)
+            self._checker.compile_now()
+        except ConfigError as error:
+            logger.warning("Calls of %s are sent unchecked, for a fault in its schemas: %s", tool.name, error)
+            tool = ToolInfo(name=tool.name)
+            self._checker = Checker(tool, max_depth=max_depth)
+        self._output = tool.output_schema or {}
+
+    def before(self, call: Call, context: JsonObject) -> tuple[Call, list[Correction]]:
+        """Raises `Failure`."""
+        arguments, corrections = self._checker.check_input(call.arguments, context)
+        return msgspec.structs.replace(call, arguments=arguments), corrections
+
+    def after(self, result: Result, corrections: list[Correction]) -> Result:
+        result.corrections = corrections + result.corrections
+        if not result.success:
+            return result
+        result.data = checked = unwrap_array(result.data, self._output)
+        if isinstance(checked, dict):  # Annex A declares the item's own status as the tool's output
+            required = self._output.get("required", ())
+            checked = {name: value for name, value in SUCCESS_FIELDS.items() if name in required} | checked
+        try:
+            self._checker.check_output(checked)
+        except Failure as fault:
+            return msgspec.structs.replace(result, code=fault.code, error=fault.detail, data={}, content=[])
+        return result
 
 
 class Link:
@@ -80,7 +127,7 @@ class Link:
         self.fault = fault
 
     async def _follow(self) -> None:
-        pause = _FIRST_PAUSE
+        backoff = Backoff()
         while True:
             began = time.monotonic()
             try:
@@ -92,9 +139,12 @@ class Link:
             except Exception as error:  # whatever a peer sends, the list must go on being followed
                 logger.exception("Following service %s failed", self.name)
                 self._note(
-                    failure("invalid_output", f"The tool list of {self.name} cannot be read: {error!r}")
+                    failure(
+                        "invalid_output",
+                        messages.text("client.unreadable_list", service=self.name, error=error),
+                    )
                 )
                 self.tried.set()
-            lasted = time.monotonic() - began > _LONGEST_PAUSE
-            pause = _FIRST_PAUSE if lasted else min(pause * 2, _LONGEST_PAUSE)
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            if time.monotonic() - began > _HEALTHY_SECONDS:
+                backoff.reset()
+            await asyncio.sleep(backoff.next_pause())

@@ -1,7 +1,6 @@
 """A tool service across HTTP."""
 
 import asyncio
-import codecs
 import contextlib
 import copy
 import os
@@ -12,22 +11,21 @@ import aiohttp
 import yarl
 
 from toolwire.client import http
-from toolwire.client.events import read_events
+from toolwire.core import messages
 from toolwire.core.call import Request
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.limits import MIB
 from toolwire.core.result import Code, Result
 from toolwire.core.toolset import Listing
 from toolwire.core.tracing import trace_fields
-from toolwire.core.values import Json, JsonObject, check_depth, decode, encode, shorten
+from toolwire.core.values import Json, JsonObject, encode
 from toolwire.wire import gbz_access
-from toolwire.wire.gbz_access import UPDATES, Unreadable
+from toolwire.wire.gbz_access import Unreadable
 
 _LIST_SECONDS = 10.0
-_STREAM_OPEN_SECONDS = 2.0
 _STREAM_SILENCE_SECONDS = 45.0
 _MAX_ANSWER_BYTES = 256 * MIB
-_MAX_ANSWER_DEPTH = 250
+_REASONS = {401: "unauthenticated", 403: "forbidden", 413: "too_large", 429: "rate_limited"}
 _NO_SUCH_ENDPOINT = frozenset({"malformed_request", "invalid_output", "connection_lost"})
 
 
@@ -110,7 +108,8 @@ class Remote:
     async def changes(self) -> AsyncGenerator[Sequence[str] | None]:
         while True:
             endpoint = self._candidates[0][0]
-            if (stream := await self._open_stream(endpoint)) is not None:
+            stream = await http.open_updates(self._connections(), endpoint, _STREAM_SILENCE_SECONDS)
+            if stream is not None:
                 break
             yield None
             if self._candidates[0][0] == endpoint:
@@ -118,9 +117,9 @@ class Remote:
         # The stream is open before the sync, so no change can fall between them.
         with contextlib.closing(stream), contextlib.suppress(aiohttp.ClientError, TimeoutError):
             yield None
-            async for data in read_events(stream.content.iter_any(), _MAX_ANSWER_BYTES):
+            async for data in http.read_events(stream, _MAX_ANSWER_BYTES):
                 try:
-                    ids = gbz_access.read_notice(self._receive(data))
+                    ids = gbz_access.read_notice(self.read_message(data))
                 except Unreadable:
                     ids = None
                 yield ids
@@ -130,27 +129,15 @@ class Remote:
             session, self._session = self._session, None
             await session.close()
 
+    def read_message(self, body: bytes) -> Json:
+        message = _read_json(body)
+        self.observer(message)
+        return message
+
     def _connections(self) -> aiohttp.ClientSession:
         if self._session is None:
             self._session = http.open_session(self._headers, self._tls)
         return self._session
-
-    async def _open_stream(self, endpoint: yarl.URL) -> aiohttp.ClientResponse | None:
-        """`None` if there is none to be had. The sync that follows reports any real fault."""
-        try:
-            async with asyncio.timeout(_STREAM_OPEN_SECONDS):
-                response = await self._connections().get(
-                    http.below(endpoint, UPDATES),
-                    headers={"Accept": "text/event-stream"},
-                    timeout=aiohttp.ClientTimeout(sock_read=_STREAM_SILENCE_SECONDS),
-                    allow_redirects=False,
-                )
-        except (aiohttp.ClientError, TimeoutError):
-            return None
-        if response.status == 200 and response.content_type == "text/event-stream":
-            return response
-        response.release()
-        return None
 
     async def _post(
         self,
@@ -168,37 +155,29 @@ class Remote:
         )
         if answer.status != 200:
             raise _refusal(url, answer)
-        return self._receive(answer.body)
-
-    def _receive(self, body: bytes) -> Json:
-        message = _read_json(body)
-        self.observer(message)
-        return message
+        return self.read_message(answer.body)
 
     @staticmethod
     def _unreadable(url: yarl.URL, error: Unreadable) -> Failure:
-        message = f"The answer from {http.shown(url)} is not a GB/Z 185.7 message: {error}."
+        message = messages.text("client.not_a_message", url=http.shown(url), problem=error)
         return failure("invalid_output", message, executed="unknown")
 
 
 def _read_json(body: bytes) -> Json:
     try:
-        message = decode(body.removeprefix(codecs.BOM_UTF8))
-        check_depth((message,), _MAX_ANSWER_DEPTH, source=body)
+        return http.read_json(body)
     except (ValueError, RecursionError) as error:
-        raise Unreadable(f"it cannot be read as JSON ({error})") from None
-    return message
+        raise Unreadable(messages.text("client.not_json", error=error)) from None
 
 
 def _refusal(url: yarl.URL, answer: http.Answer) -> Failure:
     with contextlib.suppress(Unreadable):
         if ours := gbz_access.read_refusal(_read_json(answer.body)):
             return ours
-    said = shorten(" ".join(answer.body[:1000].decode(errors="replace").split()), 200)
-    message = f"{http.shown(url)} answered HTTP {answer.status}: {answer.headers.get('Location') or said}"
-    if answer.status >= 500 or answer.status < 300:  # a proxy's 5xx says nothing of what happened behind it
-        return failure("connection_lost", message, retry_after=http.retry_after(answer.headers))
-    reason = {401: "unauthenticated", 403: "forbidden", 413: "too_large", 429: "rate_limited"}.get(
-        answer.status
+    said = answer.headers.get("Location") or http.excerpt(answer.body, 200)
+    message = messages.text("client.http_status", url=http.shown(url), status=answer.status, said=said)
+    # A 5xx may be a proxy's, and then says nothing of whether the service behind it ran the call.
+    reason = (
+        _REASONS.get(answer.status, "malformed_request") if 300 <= answer.status < 500 else "connection_lost"
     )
-    return failure(reason or "malformed_request", message, retry_after=http.retry_after(answer.headers))
+    return failure(reason, message, retry_after=http.retry_after(answer.headers))

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 from toolwire.client.directory import Directory, Entry
 from toolwire.client.link import Link
-from toolwire.client.search.searcher import Searcher
+from toolwire.client.search import Searcher
+from toolwire.core import messages
 from toolwire.core.errors import Failure, failure, suggest
 from toolwire.core.feed import Feed
 from toolwire.core.tool import ToolInfo
@@ -95,8 +96,12 @@ class Services:
             unseen = ToolInfo(name=word.removeprefix(f"{named[0].name}.") if named else word, version="")
             return Entry(links[0], unseen, unseen)
         known = [one for entry in self.directory.entries for one in (entry.shown.id, entry.shown.name)]
-        down = "".join(f" Service {link.name} may have it: {_fault_of(link)}" for link in unlisted)
-        raise failure("unknown_tool", f"There is no tool {shorten(word, 200)!r}.{suggest(word, known)}{down}")
+        sentences = [
+            messages.text("client.unknown_tool", tool=shorten(word, 200), suggestion=suggest(word, known))
+        ]
+        for link in unlisted:
+            sentences.append(messages.text("client.may_have_tool", service=link.name, cause=_fault_of(link)))
+        raise failure("unknown_tool", " ".join(sentences))
 
     @contextmanager
     def feed(self) -> Iterator[Feed]:
@@ -141,5 +146,5 @@ class Services:
 def _fault_of(link: Link) -> Failure:
     """No call was sent, whatever became of the request for the list."""
     if link.fault is None:
-        return failure("unreachable", f"Service {link.name} has not answered yet.")
+        return failure("unreachable", messages.text("client.no_answer_yet", service=link.name))
     return link.fault.unrun()

@@ -2,16 +2,16 @@
 
 import asyncio
 import copy
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
 
 from toolwire.client.delivery import Policy, deliver
-from toolwire.client.directory import Entry
-from toolwire.client.exports import Exporter
+from toolwire.client.directory import Entry, Versions
 from toolwire.client.services import Services
-from toolwire.client.versions import Versions
+from toolwire.core import messages
 from toolwire.core.batch import run_batch
 from toolwire.core.call import Call, Request, new_id
 from toolwire.core.chain import Chained
@@ -20,7 +20,13 @@ from toolwire.core.result import CallError, Result
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import CHAINS
 from toolwire.core.values import JsonObject
-from toolwire.wire.providers import Format
+from toolwire.wire.providers import Exports, Format
+from toolwire.wire.providers.formats import check_format, read_reply, write_answers
+from toolwire.wire.tool_calls import ToolCall
+
+logger = logging.getLogger("toolwire")
+
+_MAX_EXPORTED_TOOLS = 128
 
 
 class Session:
@@ -39,7 +45,7 @@ class Session:
         """Sent with each call, for parameters marked `x-from-context`. It may be changed between calls."""
         self._services = services
         self._policy = policy
-        self._exporter = Exporter()
+        self._exports = Exports([])  # kept between turns, so that each tool is converted once
         self._versions = Versions(self.id)
 
     async def list_tools(self) -> list[ToolInfo]:
@@ -103,11 +109,39 @@ class Session:
         self, format: Format, *, strict: bool = False, tools: Iterable[ToolInfo] | None = None
     ) -> list[JsonObject]:
         """The `tools` of a request to a model provider: all that are listed, or those given."""
-        return await self._exporter.export(self, format, strict, tools)
+        check_format(format, strict)
+        only = None if tools is None else list(tools)
+        if only and not all(isinstance(tool, ToolInfo) for tool in only):
+            raise ConfigError("tools takes descriptions from list_tools() or search(), not names.")
+        exports = await self._current_exports()
+        if (count := len(exports.tools if only is None else only)) > _MAX_EXPORTED_TOOLS:
+            logger.warning(
+                "All %d tools are exported, but providers may refuse more than %d in a request. "
+                "Choose some with export(..., tools=await access.search(query)).",
+                count,
+                _MAX_EXPORTED_TOOLS,
+            )
+        return exports.definitions(format, strict=strict, only=only)
 
     async def run_tool_calls(self, reply: object) -> list[JsonObject]:
         """Run the calls in a model's reply as one batch. Gives the messages to append, in its provider's format."""
-        return await self._exporter.run_tool_calls(self, reply)
+        format, calls, cut_off = read_reply(reply)
+        exports, results = self._exports, list[Result]()
+        if cut_off:
+            results = [failure("malformed_request", cut_off).result()] * len(calls)
+        elif calls:
+            try:
+                exports = await self._current_exports()
+            except CallError as unlisted:
+                results = [unlisted.result] * len(calls)
+            else:
+                results = await self.batch(_as_call(call, exports) for call in calls)
+        return write_answers(format, [exports.answer(*pair) for pair in zip(calls, results, strict=True)])
+
+    async def _current_exports(self) -> Exports:
+        tools = await self.list_tools()
+        self._exports = self._exports.updated(tools)
+        return self._exports
 
     async def _item_by_item(self, request: Request) -> list[Result]:
         """Some arguments cannot be sent, which must not stop the other calls."""
@@ -127,7 +161,7 @@ class Session:
 
     async def _resolve(self, call: Call) -> Entry | Failure:
         if call.timeout is not None and not call.timeout > 0:
-            message = "The deadline passed before the call was sent."
+            message = messages.text("client.deadline_passed")
             return failure("deadline", message, executed="no", transient=False)
         try:
             services = self._services()
@@ -136,10 +170,17 @@ class Session:
                     entry = await services.resolve(call.tool)
             return self._versions.to_call(entry)
         except TimeoutError:
-            message = f"No service sent its tool list within {call.timeout:.3g} s."
+            message = messages.text("client.no_list_in_time", seconds=call.timeout)
             return failure("deadline", message, executed="no")
         except Failure as refusal:
             return refusal
+
+
+def _as_call(asked: ToolCall, exports: Exports) -> Call:
+    """A model's call, with the changes that the export made to the tool's name and arguments undone."""
+    if tool := exports.find(asked.name):
+        return Call(tool.id, exports.restore(tool, asked.arguments))
+    return Call(asked.name, asked.arguments)
 
 
 async def _across_services(request: Request, found: list[Entry | Failure], policy: Policy) -> list[Result]:
@@ -151,9 +192,7 @@ async def _across_services(request: Request, found: list[Entry | Failure], polic
         if isinstance(entry, Failure):
             return entry.result(call.tool, call.request_id)
         if chained and not isinstance(call.arguments, dict):
-            chained = failure(
-                "invalid_arguments", "Here input_from needs the arguments as an object, not as text."
-            )
+            chained = failure("invalid_arguments", messages.text("client.chain_needs_object"))
         if isinstance(chained, Failure):
             return chained.result(call.tool, call.request_id)
         if chained:

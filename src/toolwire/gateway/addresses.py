@@ -12,11 +12,11 @@ from toolwire.core.extras import require
 from toolwire.core.limits import Limits
 from toolwire.gateway.python import PythonTarget
 from toolwire.gateway.python_checks import refuse_as_source
+from toolwire.schema.secret_text import is_secret_setting
 from toolwire.service.hosting import Target
-from toolwire.sources.redaction import Redactor
-from toolwire.sources.secrets import (
+from toolwire.sources.redaction import (
+    Redactor,
     Setting,
-    is_secret_name,
     settings_in_command,
     settings_in_path,
     settings_within,
@@ -103,7 +103,7 @@ def imported_source(name: str, address: Address, folder: Path, limits: Limits) -
 
 def _redactor(address: Address) -> Redactor:
     given = [*address.headers.items(), *address.query.items(), *address.env.items()]
-    given += [(name, value) for name, value in address.variables.items() if is_secret_name(name)]
+    given += [(name, value) for name, value in address.variables.items() if is_secret_setting(name)]
     settings = [Setting(name, value) for name, value in given]
     settings.append(Setting("Bearer", address.key or "", is_secret=True))
     for url in (address.openapi, address.base_url, address.gbz185, address.mcp):

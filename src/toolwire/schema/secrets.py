@@ -4,15 +4,13 @@ A parameter is secret if its schema marks it, or if it has a well-known secret n
 """
 
 import contextlib
-import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from urllib.parse import quote, quote_plus
 
 from toolwire.core.numbers import decode_with_long_numbers
 from toolwire.core.values import FieldPath, Json, JsonObject, decode, encode, follow_pointer, to_text
-from toolwire.schema.secret_names import is_secret_name
+from toolwire.schema.secret_text import is_secret_name, usual_spellings
 from toolwire.schema.shape import Graph, Shape, Variant
 from toolwire.schema.structure import escape, walk
 
@@ -25,7 +23,6 @@ _LONGEST_SEARCHED = 65536
 _STARTS_AS_JSON = re.compile(r"""\s*[{\[｛`]|\s*"[{\[]""")
 _KEY_IN_TEXT = re.compile(r"""(?<![\w-])([\w-]++(?: [\w-]++)?)[\\"'”’\s]*+[:：=]""")
 _ESCAPED_CHARACTER = re.compile(r"\\+u([0-9a-fA-F]{4})")
-_AUTHORIZATION = re.compile(r"(?:bearer|basic|token) +(\S+)", re.IGNORECASE)
 # pydantic's errors quote the two ends of a long input, which no search for a whole secret finds.
 _QUOTED_INPUT = re.compile(r"(?<=input_value=).{0,200}?(?=, input_type=)")
 
@@ -91,7 +88,7 @@ class Secrets:
             spelling
             for given in arguments
             for value in self.hidden_in(given)
-            for spelling in _spellings(value)
+            for spelling in usual_spellings(value)
             if len(spelling) >= _SHORTEST_SCRUBBED
         }
         for spelling in sorted(spellings, key=len, reverse=True)[:_MAX_SPELLINGS]:
@@ -282,16 +279,3 @@ def _names_a_secret(text: str) -> bool:
         return True
     unescaped = _ESCAPED_CHARACTER.sub(lambda found: chr(int(found[1], 16)), text)
     return any(map(is_secret_name, _KEY_IN_TEXT.findall(unescaped)))
-
-
-def _spellings(value: Json) -> set[str]:
-    """How a message may write a value: as it is, in Python's or JSON's quotes, or in a URL."""
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return {str(value)}
-    if not isinstance(value, str):
-        return set()
-    encoded = value.encode(errors="replace")
-    spellings = {value, value.strip(), repr(value)[1:-1], repr(encoded)[2:-1]}
-    spellings |= {json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]}
-    spellings |= {quote(encoded), quote(encoded, safe=""), quote_plus(encoded)}
-    return spellings | set(_AUTHORIZATION.findall(value))

@@ -1,13 +1,27 @@
-"""Keeping a gateway's own credentials out of what its sources say."""
+"""Keeping a gateway's own credentials out of what its sources answer.
+
+`_classify` decides which parts of a source's settings are secrets: a locale or a folder is not, and must not be
+masked in data. A `Redactor` then masks those parts in results, errors and log lines.
+"""
 
 import base64
+import contextlib
+import enum
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+from urllib.parse import unquote
 
 from toolwire.core.values import Json, JsonObject, shorten, to_text
+from toolwire.schema.secret_text import (
+    has_credential_word,
+    is_public_setting,
+    is_secret_setting,
+    spelling_pattern,
+)
 from toolwire.schema.secrets import MASK
-from toolwire.sources.secrets import Secrecy, Setting, classify
 
 _LINE_LENGTH = 2000
 _SHORTEST_WORD = 4
@@ -15,13 +29,45 @@ _SHORTEST_SETTING = 6
 """Shorter values are flags such as `true`, and hiding them would only garble the text."""
 _PLAIN_RUN = re.compile(r"[A-Za-z0-9]+")
 
+_LOCATION = re.compile(r"[A-Za-z][\w+.:-]*://|[~.]{0,2}/[\w.-]+(/|$)|[A-Za-z]:[\\/]")
+_URL_LOGIN = re.compile(r"://([^/:@\s]*)(?::([^/\s]*))?@")
+_PAIR = re.compile(r"""(?<![\w-])([A-Za-z_][\w-]*)["']?\s*[=:]\s*["']?((?:(?:Bearer|Basic) )?[^\s"'&;,]+)""")
+_SCHEME = re.compile(r"([A-Za-z][\w-]{2,19}) +(\S+)")
+_TOKEN = re.compile(r"[\w+=.:~-]{16,}", re.ASCII)
+_RANDOM_RUN = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-")
+_USUAL_WORD = re.compile(r"[A-Za-z_-]{1,11}|\d{1,11}|.{1,5}")
+_FLAGS = frozenset({"true", "false", "yes", "no", "on", "off", "none", "null", "0", "1"})
+
+
+class Setting(NamedTuple):
+    """A header, a query parameter, a variable or an argument, as the gateway sends it."""
+
+    name: str
+    value: str
+    is_secret: bool = False
+    """Whether it is known to be one, whatever its name."""
+
+
+class Secrecy(enum.Enum):
+    SECRET = enum.auto()
+    SHORT_SECRET = enum.auto()
+    """A secret that data may hold by chance, such as the password `admin`."""
+    UNKNOWN = enum.auto()
+    PUBLIC = enum.auto()
+
+
+class Part(NamedTuple):
+    name: str
+    value: str
+    secrecy: Secrecy
+
 
 class Redactor:
     """Hides the least in data, which must stay whole; more in an error; and the most in the operator's log."""
 
     def __init__(self, settings: Iterable[Setting]) -> None:
         self._settings = list(settings)
-        found = {part for setting in self._settings for part in classify(setting)}
+        found = {part for setting in self._settings for part in _classify(setting)}
 
         def values(secrecy: Secrecy, shortest: int = 1) -> set[str]:
             return {part.value for part in found if part.secrecy is secrecy and len(part.value) >= shortest}
@@ -31,12 +77,12 @@ class Redactor:
         self._short = {
             (part.name.lower(), part.value) for part in found if part.secrecy is Secrecy.SHORT_SECRET
         }
-        in_data = [*_spellings(secrets), *(_assignment(name, value) for name, value in self._short)]
+        in_data = [*_patterns(secrets), *(_assignment(name, value) for name, value in self._short)]
         words = values(Secrecy.SHORT_SECRET, _SHORTEST_WORD) | values(Secrecy.UNKNOWN, _SHORTEST_SETTING)
-        in_errors = [*in_data, *(f"(?<![A-Za-z0-9]){word}(?![A-Za-z0-9])" for word in _spellings(words))]
+        in_errors = [*in_data, *(f"(?<![A-Za-z0-9]){word}(?![A-Za-z0-9])" for word in _patterns(words))]
         self._in_data = _any_of(in_data)
         self._in_errors = _any_of(in_errors)
-        self._in_log = _any_of([*_spellings(values(Secrecy.PUBLIC, _SHORTEST_SETTING)), *in_errors])
+        self._in_log = _any_of([*_patterns(values(Secrecy.PUBLIC, _SHORTEST_SETTING)), *in_errors])
         # No escaping changes letters and digits, so JSON that lacks these runs holds no secret in any spelling.
         self._clues = {
             max(_PLAIN_RUN.findall(value), key=len, default="")
@@ -118,32 +164,14 @@ def _hide(found: re.Match[str], mask: str = MASK) -> str:
 
 def _assignment(name: str, value: str) -> str:
     """A short secret may be a usual word too, so in data it is hidden only beside its name or in a URL's login."""
-    spelled = _spelling(value)
+    spelled = spelling_pattern(value)
     named = rf"(?i:{re.escape(name)})\\?[\"']?(?: ?[=:] ?|%3[Dd]| )\\?[\"']?"
     return rf"{named}({spelled})(?![A-Za-z0-9])|://[^/:@\s]{{0,100}}:({spelled})(?=@)"
 
 
-def _spellings(values: set[str]) -> list[str]:
+def _patterns(values: set[str]) -> list[str]:
     """The longest first, since one secret may begin with another."""
-    return [_spelling(value) for value in sorted(values, key=lambda value: (-len(value), value))]
-
-
-def _spelling(value: str) -> str:
-    """A pattern for the value, with any of its characters escaped as URLs, JSON or HTML escape them."""
-    return "".join(char if char.isascii() and char.isalnum() else _escapes(char) for char in value)
-
-
-def _escapes(char: str) -> str:
-    units = char.encode("utf-16-be", errors="surrogatepass").hex(" ", 2).split()
-    coded = [
-        "".join(f"%(?:25)?{byte:02x}" for byte in char.encode(errors="surrogatepass")),
-        "".join(rf"\\{{1,4}}u{unit}" for unit in units),
-        f"&#(?:0*{ord(char)}|x0*{ord(char):x});",
-    ]
-    named = {" ": r"\+", "\n": r"\\n", "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"}
-    coded += [named[char]] if char in named else []
-    literal = rf"\\{{0,3}}{re.escape(char)}" if char in "/\\\"'" else re.escape(char)
-    return f"(?:(?i:{'|'.join(coded)})|{literal})"
+    return [spelling_pattern(value) for value in sorted(values, key=lambda value: (-len(value), value))]
 
 
 def _base64_forms(secret: str) -> set[str]:
@@ -155,3 +183,84 @@ def _base64_forms(secret: str) -> set[str]:
         forms.add(base64.b64encode(bytes(offset) + raw).decode()[skipped : (offset + len(raw)) * 4 // 3])
     forms |= {form.replace("+", "-").replace("/", "_") for form in forms}
     return {form for form in forms if len(form) >= 8}
+
+
+def _classify(setting: Setting) -> Iterator[Part]:
+    """The value and its parts, since a backend may repeat only the token after `Bearer`, or a URL's password."""
+    name, value = setting.name, setting.value.strip()
+    if not value or value.lower() in _FLAGS:
+        return
+    yield from _classify_value(name, value, setting.is_secret)
+    for inner in settings_within(value):
+        yield from _classify_value(*inner)
+
+
+def settings_within(text: str) -> Iterator[Setting]:
+    """The logins and the `name=value` pairs in a URL, a cookie, a connection string or JSON."""
+    for user, password in _URL_LOGIN.findall(text):
+        if password:
+            yield Setting("password", unquote(password))
+            login = f"{unquote(user)}:{unquote(password)}".encode(errors="surrogatepass")
+            yield Setting("authorization", base64.b64encode(login).decode())
+        if not password or _is_random(user):
+            yield Setting("login", unquote(user))
+    for name, value in _PAIR.findall(re.sub(r"[\w+.-]+://[^?;\s\"']*", " ", text)):
+        if value.strip("=") and value.lower() not in _FLAGS:
+            yield from {Setting(name, value), Setting(name, unquote(value))}
+
+
+def settings_in_path(url: str) -> list[Setting]:
+    """Hosted MCP servers and webhooks put a secret in the path."""
+    steps = url.partition("://")[2].partition("?")[0].split("/")[1:]
+    return [Setting("", step) for step in steps if _is_random(step)]
+
+
+def settings_in_command(command: Sequence[str]) -> list[Setting]:
+    """Other arguments stay readable in the log, since a wrong path or package name is the usual fault."""
+    settings = []
+    for previous, argument in pairwise(command):
+        option, equals, value = argument.partition("=")
+        if equals and option.startswith("-"):
+            previous, argument = option, value
+        name = previous.lstrip("-") if previous.startswith("-") and not argument.startswith("--") else ""
+        if is_secret_setting(name) or (_is_random(argument) and not is_public_setting(name)):
+            settings.append(Setting(name, argument))
+        settings += [*settings_within(argument), *settings_in_path(argument)]
+    return settings
+
+
+def _classify_value(name: str, value: str, is_secret: bool) -> Iterator[Part]:
+    scheme = _SCHEME.fullmatch(value)
+    if scheme and (scheme[1].lower() in ("bearer", "basic") or "auth" in name.lower()):
+        yield _secret(scheme[1], scheme[2])
+        yield from _basic_login(scheme[2]) if scheme[1].lower() == "basic" else ()
+    elif _LOCATION.match(value) and not is_secret:
+        yield Part(name, value, Secrecy.PUBLIC)
+        if "://" in value and (is_secret_setting(name) or "hook" in name.lower()):
+            yield from (_secret(name, step.value) for step in settings_in_path(value))
+        elif is_secret_setting(name) and _RANDOM_RUN.search(value):  # base64 may begin with a slash
+            yield _secret(name, value)
+    elif is_secret or is_secret_setting(name) or (has_credential_word(name) and _is_random(value)):
+        yield _secret(name, value)
+        # A key in PEM has many lines.
+        yield from (Part(name, word, Secrecy.SECRET) for word in value.split() if len(word) >= 16)
+    elif is_public_setting(name):
+        yield Part(name, value, Secrecy.PUBLIC)
+    else:
+        is_token = _TOKEN.fullmatch(value) and re.search(r"\d", value) and re.search("[A-Za-z]{2}", value)
+        yield Part(name, value, Secrecy.SECRET if is_token or _is_random(value) else Secrecy.UNKNOWN)
+
+
+def _basic_login(encoded: str) -> Iterator[Part]:
+    with contextlib.suppress(ValueError):
+        user, _, password = base64.b64decode(encoded).decode().partition(":")
+        if password or user:
+            yield _secret("password", password or user)
+
+
+def _secret(name: str, value: str) -> Part:
+    return Part(name, value, Secrecy.SHORT_SECRET if _USUAL_WORD.fullmatch(value) else Secrecy.SECRET)
+
+
+def _is_random(value: str) -> bool:
+    return bool(_TOKEN.fullmatch(value) and _RANDOM_RUN.search(value))

@@ -1,19 +1,32 @@
-"""What every answer of an imported tool goes through, whatever its source."""
+"""What every answer of an imported tool goes through, whatever its source.
+
+The gateway's credentials and the backend's stack traces are removed. An answer such as `{"success": false, …}`
+becomes a failure, although its transport reported a success.
+"""
 
 from typing import Any
 
 import msgspec
 
+from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.envelope import answer_object
 from toolwire.core.errors import Failure, failure
 from toolwire.core.result import Problem, Reply, Result
 from toolwire.core.stack_traces import without_stack_trace
 from toolwire.core.tool import Handler
-from toolwire.core.values import Json, JsonObject
-from toolwire.sources.plain_failures import plain_failure, without_traces
+from toolwire.core.values import Json, JsonObject, shorten
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import Stated, stated
+
+MESSAGE_FIELDS = ("msg", "message", "errmsg", "errormsg", "errormessage", "errmessage", "retmsg", "resultmsg")
+CODE_FIELDS = ("code", "errcode", "errorcode", "errno", "ret", "retcode", "resultcode", "statuscode")
+"""Both are spelled as `folded` spells a name."""
+
+_FLAG_FIELDS = ("success", "ok")
+_ERROR_FIELDS = (*MESSAGE_FIELDS, "error", "errors", "errordescription")
+_TRACE_FIELDS = frozenset({*MESSAGE_FIELDS, "error", "exception", "trace", "stack", "stacktrace"})
+_MOST_FIELDS = 30
 
 
 class ScreenedHandler:
@@ -44,7 +57,7 @@ class ScreenedHandler:
                 "content": list(map(self._redactor.block, answer.content)),
             }
         except RecursionError:
-            raise failure("invalid_output", "The answer is nested too deeply.") from None
+            raise failure("invalid_output", messages.text("source.answer_too_deep")) from None
         if isinstance(answer, Result) and answer.success_message:
             changes["success_message"] = self._text(answer.success_message)
         return msgspec.structs.replace(answer, **changes)
@@ -71,3 +84,51 @@ class ScreenedHandler:
 
     def _text(self, text: str) -> str:
         return without_stack_trace(self._redactor.error(text))
+
+
+def folded(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
+def plain_failure(answer: JsonObject) -> Failure | None:
+    """Other codes are not judged, since 0, 1 and 200 each mean success somewhere."""
+    fields = _folded_fields(answer)
+    errcode = fields.get("errcode")
+    has_errcode = type(errcode) in (int, str) and str(errcode).strip("0") != ""
+    if not has_errcode and not any(fields.get(flag) is False for flag in _FLAG_FIELDS):
+        return None
+    # A record may have a `description` too, so it counts as a message only beside an error's code.
+    names = (*_ERROR_FIELDS, "description") if has_errcode or "errorcode" in fields else _ERROR_FIELDS
+    if not any(name in fields for name in names):
+        return None
+    message = next(
+        filter(None, (_message(fields.get(name)) for name in names)), messages.text("source.call_failed")
+    )
+    codes = [errcode] if has_errcode else [fields.get(name) for name in CODE_FIELDS]
+    reason = next((str(code) for code in codes if code and type(code) in (int, str)), "tool_error")
+    return failure(shorten(reason, 100), message, business=True)
+
+
+def without_traces(answer: JsonObject) -> JsonObject:
+    """An answer that has a code is passed on unjudged, but not with a stack trace in its message."""
+    if _folded_fields(answer).keys().isdisjoint(CODE_FIELDS):
+        return answer
+    return {
+        name: without_stack_trace(value)
+        if isinstance(value, str) and folded(name) in _TRACE_FIELDS
+        else value
+        for name, value in answer.items()
+    }
+
+
+def _folded_fields(answer: JsonObject) -> JsonObject:
+    """An object with many fields is data, and reading all its names would slow every call."""
+    return {} if len(answer) > _MOST_FIELDS else {folded(name): value for name, value in answer.items()}
+
+
+def _message(said: Json) -> str:
+    if isinstance(said, list) and said:
+        said = said[0]
+    if isinstance(said, dict):
+        said = next(filter(None, map(_folded_fields(said).get, MESSAGE_FIELDS)), "")
+    return said if isinstance(said, str) else ""

@@ -39,8 +39,8 @@ class UpstreamRemote(Remote):
         if not self._calls:
             await super().release()
 
-    def _receive(self, body: bytes) -> Json:
-        message = super()._receive(body)
+    def read_message(self, body: bytes) -> Json:
+        message = super().read_message(body)
         if not isinstance(message, dict) or "toolResultList" not in message:
             return message
         if may_lose_digits(body):

@@ -1,24 +1,22 @@
-"""Any endpoint that speaks OpenAI's chat completions."""
+"""OpenAI's chat completions, as any compatible server offers them, with native tool calls or prompted ones."""
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
 
-from toolwire.agent.model import Message, Text, Thinking, Turn
-from toolwire.agent.models.endpoint import Endpoint
-from toolwire.agent.models.faults import is_too_long, translated
-from toolwire.agent.models.openai_messages import native_messages, prompted_messages
+from toolwire.agent.model import Message, Prompt, Text, Thinking, Turn
+from toolwire.agent.models.endpoint import ModelEndpoint, as_model_errors, is_too_long, stream_events
 from toolwire.agent.models.openai_reply import OpenAIReply
-from toolwire.agent.models.replay import Ids, replay
-from toolwire.agent.models.transport import events
+from toolwire.agent.models.replay import CallIds, Step, replay
+from toolwire.core import messages
 from toolwire.core.extras import require
-from toolwire.core.values import JsonObject
+from toolwire.core.values import JsonObject, to_text
 from toolwire.wire.providers import Exports
 
 if TYPE_CHECKING:
     import openai
 
-_Concession = Callable[[JsonObject], None]
+_Workaround = Callable[[JsonObject], None]
 
 
 def _without_parallel_calls(request: JsonObject) -> None:
@@ -39,14 +37,14 @@ def _with_unsigned_calls(request: JsonObject) -> None:
 
 
 # DeepSeek and Gemini demand their own fields even on the turns that another model made.
-_DEMANDS = {"reasoning_content": _with_blank_reasoning, "thought_signature": _with_unsigned_calls}
+_WORKAROUNDS = {"reasoning_content": _with_blank_reasoning, "thought_signature": _with_unsigned_calls}
 
 
 class OpenAIModel:
     """A model behind an OpenAI-compatible endpoint.
 
     `prompted` describes the tools in the system prompt, for a model without native tool calls.
-    `request` goes into each request.
+    `request` goes into call request.
     """
 
     def __init__(
@@ -60,12 +58,14 @@ class OpenAIModel:
     ) -> None:
         require("openai", "openai", "An OpenAI-compatible model")
         self.name = name
-        self._endpoint = Endpoint("OPENAI", "https://api.openai.com/v1", name, base_url, api_key, request)
+        self._endpoint = ModelEndpoint(
+            "OPENAI", "https://api.openai.com/v1", name, base_url, api_key, request
+        )
         if not (self._endpoint.key or self._endpoint.base_url):
             raise self._endpoint.unconfigured
         self._prompted = prompted
         self._client: openai.AsyncOpenAI | None = None
-        self._concessions: list[_Concession] = []
+        self._workarounds: list[_Workaround] = []
 
     async def reply(
         self, system: str, history: Sequence[Message], tools: Exports
@@ -80,22 +80,22 @@ class OpenAIModel:
         )
         origin = f"openai {client.base_url.host}"
         definitions = list(tools.definitions("openai"))
-        conversation = replay(history, origin, Ids())
+        conversation = replay(history, origin, CallIds())
         request: JsonObject
         if self._prompted:
-            request = {"messages": prompted_messages(system, conversation, definitions)}
+            request = {"messages": _prompted_messages(system, conversation, definitions)}
         else:
-            request = {"messages": native_messages(system, conversation)}
+            request = {"messages": _messages(system, conversation, _native)}
             request |= {"tools": definitions, "parallel_tool_calls": True} if definitions else {}
         reply = OpenAIReply(
             {tool["function"]["name"]: tool["function"]["parameters"] for tool in definitions}
         )
-        with translated(openai, endpoint, client.base_url.netloc.decode()):
-            async with aclosing(events(await self._open(client, request))) as chunks:
+        with as_model_errors(openai, endpoint, client.base_url.netloc.decode()):
+            async with aclosing(stream_events(await self._open(client, request))) as chunks:
                 async for chunk in chunks:
                     for piece in reply.feed(chunk):
                         yield piece
-        for item in reply.finish(origin, Ids(history)):
+        for item in reply.finish(origin, CallIds(history)):
             yield item
 
     async def close(self) -> None:
@@ -110,24 +110,78 @@ class OpenAIModel:
         fields = dict(self._endpoint.fields)
         if "tools" not in request:
             _without_parallel_calls(fields)
-        concessions = list(self._concessions)
+        workarounds = list(self._workarounds)
         while True:
-            for concede in concessions:
-                concede(request)
+            for apply in workarounds:
+                apply(request)
             try:
                 stream: openai.AsyncStream[Any] = await client.chat.completions.create(
                     model=self.name, stream=True, extra_body=fields, **request, **self._endpoint.options
                 )
             except (openai.BadRequestError, openai.UnprocessableEntityError) as refusal:
                 untried = [
-                    fix for word, fix in _DEMANDS.items() if word in str(refusal) and fix not in concessions
+                    fix
+                    for word, fix in _WORKAROUNDS.items()
+                    if word in str(refusal) and fix not in workarounds
                 ]
                 # Not every server that refuses this field names it.
                 if "parallel_tool_calls" in request.keys() - fields.keys():
                     untried.append(_without_parallel_calls)
                 if not untried or is_too_long(refusal.body):
                     raise
-                concessions.append(untried[0])
+                workarounds.append(untried[0])
             else:
-                self._concessions = concessions
+                self._workarounds = workarounds
                 return stream
+
+
+def _prompted_messages(
+    system: str, conversation: Iterable[Prompt | Step], definitions: Sequence[JsonObject]
+) -> list[JsonObject]:
+    if definitions:
+        tools = to_text([definition["function"] for definition in definitions])
+        instructions = messages.text("agent.prompted_tools", tools=tools)
+        system = f"{system}\n\n{instructions}".lstrip()
+    return _messages(system, conversation, _prompted)
+
+
+def _messages(
+    system: str, conversation: Iterable[Prompt | Step], render: Callable[[Step], list[JsonObject]]
+) -> list[JsonObject]:
+    chat: list[JsonObject] = [{"role": "system", "content": system}] if system else []
+    for part in conversation:
+        first, *rest = [{"role": "user", "content": part.text}] if isinstance(part, Prompt) else render(part)
+        # Many chat templates refuse two messages in a row from one side.
+        if chat and chat[-1]["role"] == first["role"]:
+            first["content"] = "\n\n".join(filter(None, (chat.pop()["content"], first["content"])))
+        chat += [first, *rest]
+    return chat
+
+
+def _native(step: Step) -> list[JsonObject]:
+    message: JsonObject = {
+        "role": "assistant",
+        "content": step.text or None,
+        **step.native.get("message", {}),
+    }
+    extras = iter(step.native.get("extra_content", ()))
+    answers = []
+    for answered in step.calls:
+        function = {"name": answered.name, "arguments": to_text(answered.arguments)}
+        call = {"id": answered.id, "type": "function", "function": function}
+        if (extra := next(extras, None)) is not None:
+            call["extra_content"] = extra
+        message.setdefault("tool_calls", []).append(call)
+        answers.append({"role": "tool", "tool_call_id": answered.id, "content": answered.answer})
+    return [message, *answers]
+
+
+def _prompted(step: Step) -> list[JsonObject]:
+    if not step.calls:
+        return [{"role": "assistant", "content": step.text}]
+    calls = to_text([{"name": answered.name, "arguments": answered.arguments} for answered in step.calls])
+    answers = [f"<tool_response>\n{answered.answer}\n</tool_response>" for answered in step.calls]
+    return [
+        {"role": "assistant", "content": f"{step.text}\n<tool_call>{calls}</tool_call>".lstrip()},
+        {"role": "user", "content": "\n".join(answers)},
+    ]

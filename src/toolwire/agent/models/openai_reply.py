@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import msgspec
 
 from toolwire.agent.model import ModelError, Text, Thinking, Turn
-from toolwire.agent.models.faults import Reported, check_finish
-from toolwire.agent.models.replay import Ids, as_object
-from toolwire.agent.models.tags import Scanner
+from toolwire.agent.models.endpoint import ErrorInStream, check_finish
+from toolwire.agent.models.replay import CallIds, as_object
+from toolwire.agent.models.tags import TagScanner
 from toolwire.core.values import Json, JsonObject, decode, to_text
 from toolwire.wire.tool_calls import ToolCall
 
@@ -68,7 +68,7 @@ class _Call(msgspec.Struct):
 class OpenAIReply:
     def __init__(self, schemas: Mapping[str, JsonObject]) -> None:
         self._names = schemas.keys()
-        self._scanner = Scanner(schemas)
+        self._scanner = TagScanner(schemas)
         self._calls: list[_Call] = []
         self._echoed: JsonObject = {}
         self._finish: str | None = None
@@ -77,7 +77,7 @@ class OpenAIReply:
         chunk = msgspec.convert(chunk, JsonObject)
         if not chunk.get("choices"):
             if chunk.keys() & {"error", "message", "detail", "msg"} and "choices" not in chunk:
-                raise Reported(chunk)
+                raise ErrorInStream(chunk)
             return []
         choice = msgspec.convert(chunk["choices"][0], _Choice)
         delta = choice.delta or choice.message or _Delta()
@@ -98,7 +98,7 @@ class OpenAIReply:
         pieces: list[Text | Thinking] = [Thinking(thought)] if thought else []
         return pieces + self._scanner.feed(text or delta.refusal or "")
 
-    def finish(self, origin: str, ids: Ids) -> list[Text | Thinking | Turn]:
+    def finish(self, origin: str, ids: CallIds) -> list[Text | Thinking | Turn]:
         check_finish(self._finish)
         pieces = self._scanner.feed("", last=True)
         calls = [ToolCall(call.id, call.name, call.arguments) for call in self._calls]

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from toolwire.agent.model import Answers, Message, Prompt, Turn
-from toolwire.agent.models.blocks import UNREADABLE
-from toolwire.agent.models.tags import neutralised
+from toolwire.agent.models.tags import UNREADABLE, neutralised
+from toolwire.core import messages
 from toolwire.core.limits import Limits
 from toolwire.core.values import Json, JsonObject
 from toolwire.schema.repair.text import read_leniently
 from toolwire.wire.tool_calls import ToolAnswer, ToolCall
 
 
-class Exchange(NamedTuple):
+class AnsweredCall(NamedTuple):
     """A call and its answer."""
 
     id: str
@@ -28,13 +28,13 @@ class Step(NamedTuple):
     """A turn that is not empty, with its answers."""
 
     text: str
-    exchanges: list[Exchange]
+    calls: list[AnsweredCall]
     native: JsonObject
     """Empty unless this provider made the turn."""
 
 
-class Ids:
-    """Gives out call ids, each once."""
+class CallIds:
+    """Gives out call ids, call once."""
 
     def __init__(self, history: Sequence[Message] = (), legal: str = ".+") -> None:
         self._taken = {call.id for turn in history if isinstance(turn, Turn) for call in turn.calls}
@@ -48,26 +48,26 @@ class Ids:
         return wanted
 
 
-def replay(history: Sequence[Message], origin: str, ids: Ids) -> Iterator[Prompt | Step]:
+def replay(history: Sequence[Message], origin: str, ids: CallIds) -> Iterator[Prompt | Step]:
     for message, following in itertools.zip_longest(history, history[1:]):
         if isinstance(message, Prompt):
-            yield message if message.text.strip() else Prompt("(empty)")
+            yield message if message.text.strip() else Prompt(messages.text("agent.empty_prompt"))
         elif isinstance(message, Turn) and (message.calls or message.text.strip()):
             answers = following.answers if isinstance(following, Answers) else ()
-            exchanges = [_exchange(*pair, ids) for pair in itertools.zip_longest(message.calls, answers)]
+            calls = [_answered_call(*pair, ids) for pair in itertools.zip_longest(message.calls, answers)]
             is_ours = isinstance(message.native, dict) and message.native.get("origin") == origin
-            yield Step(message.text, exchanges, message.native if is_ours else {})
+            yield Step(message.text, calls, message.native if is_ours else {})
 
 
-def _exchange(call: ToolCall, answer: ToolAnswer | None, ids: Ids) -> Exchange:
+def _answered_call(call: ToolCall, answer: ToolAnswer | None, ids: CallIds) -> AnsweredCall:
     arguments = as_object(call.arguments)
     if call.name == UNREADABLE:
-        text = f"Nothing ran, because the call could not be read: {arguments.get('problem')}. Send it again."
+        text = messages.text("agent.unreadable_call", problem=arguments.get("problem"))
         answer = ToolAnswer(call, text, is_error=True)
     elif answer is None:
-        answer = ToolAnswer(call, "The call was interrupted. It may or may not have run.", is_error=True)
+        answer = ToolAnswer(call, messages.text("agent.no_answer"), is_error=True)
     name = re.sub(r"^(?![A-Za-z_])|[^A-Za-z0-9_-]", "_", call.name)[:64]
-    return Exchange(ids.unique(call.id), name, arguments, neutralised(answer.text), answer.is_error)
+    return AnsweredCall(ids.unique(call.id), name, arguments, neutralised(answer.text), answer.is_error)
 
 
 def as_object(arguments: str | JsonObject) -> JsonObject:

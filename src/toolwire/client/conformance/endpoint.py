@@ -1,7 +1,6 @@
 """Raw exchanges with the service under check. Nothing is retried, and no redirect is followed."""
 
 import asyncio
-import codecs
 import contextlib
 from typing import NamedTuple
 
@@ -9,16 +8,13 @@ import aiohttp
 import yarl
 
 from toolwire.client import http
-from toolwire.client.events import read_events
 from toolwire.core.errors import Failure
 from toolwire.core.limits import MIB
-from toolwire.core.values import Json, JsonObject, TooLarge, check_depth, decode, encode, shorten
-from toolwire.wire.gbz_access import UPDATES, in_envelope
+from toolwire.core.values import Json, JsonObject, TooLarge, encode, shorten
+from toolwire.wire.gbz_access import in_envelope
 
 _MAX_ANSWER_BYTES = 64 * MIB
-_MAX_ANSWER_DEPTH = 250
 _MAX_EVENTS = 100
-_STREAM_OPEN_SECONDS = 2.0
 _KEY_REFUSED = frozenset({401, 403})
 _NO_SUCH_ROUTE = frozenset({404, 405})
 # These tell of the caller, the load or a proxy, and nothing of how the service reads the standard.
@@ -49,7 +45,7 @@ class Reply(NamedTuple):
         return False
 
     def __str__(self) -> str:
-        said = self.message()["message"] if self.has("message") else _excerpt(self.answer.body)
+        said = self.message()["message"] if self.has("message") else http.excerpt(self.answer.body, 80)
         if location := self.answer.headers.get("Location"):
             said = f"a redirect to {location}"
         return f"HTTP {self.answer.status} ({shorten(' '.join(str(said).split()), 200) or 'no body'})"
@@ -67,7 +63,7 @@ class Reply(NamedTuple):
         return Unjudged(f"{http.shown(self.url)} answered {self}.{advice}")
 
 
-class Endpoint(NamedTuple):
+class CheckedEndpoint(NamedTuple):
     session: aiohttp.ClientSession
     url: yarl.URL
     enveloped: bool
@@ -85,22 +81,12 @@ class Endpoint(NamedTuple):
 
     async def listen(self, seconds: float) -> list[bytes] | None:
         """The data of the events that came in that time, or `None` if there is no update stream."""
-        try:
-            async with asyncio.timeout(_STREAM_OPEN_SECONDS):
-                response = await self.session.get(
-                    http.below(self.url, UPDATES),
-                    headers={"Accept": "text/event-stream"},
-                    timeout=aiohttp.ClientTimeout(),
-                    allow_redirects=False,
-                )
-        except (aiohttp.ClientError, TimeoutError):
+        if (response := await http.open_updates(self.session, self.url)) is None:
             return None
         events: list[bytes] = []
         with contextlib.closing(response), contextlib.suppress(aiohttp.ClientError, TimeoutError):
-            if response.status != 200 or response.content_type != "text/event-stream":
-                return None
             async with asyncio.timeout(seconds):
-                async for data in read_events(response.content.iter_any(), _MAX_ANSWER_BYTES):
+                async for data in http.read_events(response, _MAX_ANSWER_BYTES):
                     events.append(data.strip())
                     if len(events) == _MAX_EVENTS or sum(map(len, events)) > _MAX_ANSWER_BYTES:
                         break
@@ -109,10 +95,10 @@ class Endpoint(NamedTuple):
 
 async def find_endpoint(
     session: aiohttp.ClientSession, given: yarl.URL, request: JsonObject, timeout: float
-) -> tuple[Endpoint, Reply]:
+) -> tuple[CheckedEndpoint, Reply]:
     """Where and how a list `request` is best answered. A faulty answer counts: it is what a check is for."""
     tried = []
-    for endpoint in (Endpoint(session, url, enveloped) for url, enveloped in http.candidates(given)):
+    for endpoint in (CheckedEndpoint(session, url, enveloped) for url, enveloped in http.candidates(given)):
         reply = await endpoint.post(request, timeout)
         if reply.has("toolSyncList"):
             return endpoint, reply
@@ -130,18 +116,12 @@ def _how_telling(reply: Reply) -> tuple[bool, ...]:
 
 def read_json(body: bytes) -> Json:
     """Raises `ValueError`, whose text goes on from "The answer"."""
-    body = body.removeprefix(codecs.BOM_UTF8)
     try:
-        message = decode(body.decode())
-        check_depth((message,), _MAX_ANSWER_DEPTH, source=body)
+        body.decode("utf-8-sig")  # the JSON parser would not say where the encoding is wrong
+        return http.read_json(body)
     except UnicodeDecodeError as error:
         raise ValueError(f"is not UTF-8 (at byte {error.start})") from None
     except (TooLarge, RecursionError):
-        raise ValueError(f"is nested deeper than the limit of {_MAX_ANSWER_DEPTH} levels") from None
+        raise ValueError(f"is nested deeper than the limit of {http.MAX_ANSWER_DEPTH} levels") from None
     except ValueError as error:
-        raise ValueError(f"is not JSON ({error}): it begins {_excerpt(body)!r}") from None
-    return message
-
-
-def _excerpt(body: bytes) -> str:
-    return shorten(" ".join(body[:1000].decode(errors="replace").split()), 80)
+        raise ValueError(f"is not JSON ({error}): it begins {http.excerpt(body, 80)!r}") from None

@@ -8,9 +8,8 @@ from itertools import chain
 import msgspec
 
 from toolwire.client import http
-from toolwire.client.conformance import lists
-from toolwire.client.conformance.endpoint import Endpoint, Reply, Unjudged, find_endpoint, read_json
-from toolwire.client.conformance.fields import SYNC_LIST, entries_of
+from toolwire.client.conformance import tables
+from toolwire.client.conformance.endpoint import CheckedEndpoint, Reply, Unjudged, find_endpoint, read_json
 from toolwire.client.conformance.findings import (
     CALL_FLOW,
     DESCRIPTOR,
@@ -26,7 +25,6 @@ from toolwire.client.conformance.findings import (
     quote,
     sample,
 )
-from toolwire.client.conformance.results import judge_results
 from toolwire.core.errors import ConfigError, suggest
 from toolwire.core.tool import version_order
 from toolwire.core.values import Json, JsonObject
@@ -56,7 +54,7 @@ async def check_service(
     patience = timeout or _LIST_SECONDS
     async with http.open_session(headers, http.trust(ca)) as session:
         endpoint, reply = await find_endpoint(session, given, write_list_request(None, ""), patience)
-        tools = lists.tools_of(reply.message())
+        tools = tables.tools_of(reply.message())
         findings = _judge_full_sync(endpoint, reply)
         chosen = _choose(tools, tool, list_is_sound=_sound(findings)) if tool is not None else None
         findings += await _check_update_request(endpoint, tools, patience)
@@ -74,15 +72,15 @@ def _sound(findings: Sequence[Finding]) -> bool:
     return all(finding.verdict != "fail" for finding in findings)
 
 
-def _judge_full_sync(endpoint: Endpoint, reply: Reply) -> list[Finding]:
+def _judge_full_sync(endpoint: CheckedEndpoint, reply: Reply) -> list[Finding]:
     sync = reply.message()
     if reply.has("toolSyncList"):
         findings = [LIST_FLOW.passed("The service answered a request for its tool list.")]
     else:
         findings = [LIST_FLOW.fail("toolSyncList", f"Asked for the tool list; saw {quote(sync)}.")]
-    findings += SYNC.conclude(lists.judge_sync(sync, 1), "The full sync has the table's fields.")
-    if count := len(entries_of(sync, SYNC_LIST)):
-        findings += DESCRIPTOR.conclude(lists.judge_descriptors(sync), f"Descriptors judged: {count}.")
+    findings += SYNC.conclude(tables.judge_sync(sync, 1), "The full sync has the table's fields.")
+    if count := len(tables.entries_of(sync, tables.SYNC_LIST)):
+        findings += DESCRIPTOR.conclude(tables.judge_descriptors(sync), f"Descriptors judged: {count}.")
     else:
         findings.append(DESCRIPTOR.skip("No tool was listed."))
     form = "the gbz185-sdk envelope" if endpoint.enveloped else "a bare message"
@@ -91,7 +89,7 @@ def _judge_full_sync(endpoint: Endpoint, reply: Reply) -> list[Finding]:
 
 
 async def _check_update_request(
-    endpoint: Endpoint, tools: Sequence[JsonObject], timeout: float
+    endpoint: CheckedEndpoint, tools: Sequence[JsonObject], timeout: float
 ) -> list[Finding]:
     ids = list(dict.fromkeys(tool["toolId"] for tool in tools))
     if not ids:
@@ -100,16 +98,16 @@ async def _check_update_request(
     if reply.is_refusal("toolSyncList"):
         return [REQUEST.fail("requestType", f"Request type 2 must be answered with table 3; saw {reply}.")]
     sync = reply.message()
-    selection = list(lists.judge_selection(sync, ids[0], listed=True))
+    selection = list(tables.judge_selection(sync, ids[0], listed=True))
     if len(ids) == 1 and not selection:
         # With one tool, only an unknown id tells a selection from the whole list. It may well be refused.
         unknown = _new_id()
         probe = await endpoint.post(write_list_request([unknown], ""), timeout)
         if probe.has("toolSyncList"):
-            selection += lists.judge_selection(probe.message(), unknown, listed=False)
-    remarks = SYNC.conclude(lists.judge_sync(sync, 2), "The sync has the table's fields.")
-    if any(entry not in tools for entry in entries_of(sync, SYNC_LIST)):
-        remarks += DESCRIPTOR.conclude(lists.judge_descriptors(sync), "Its descriptors were judged too.")
+            selection += tables.judge_selection(probe.message(), unknown, listed=False)
+    remarks = SYNC.conclude(tables.judge_sync(sync, 2), "The sync has the table's fields.")
+    if any(entry not in tools for entry in tables.entries_of(sync, tables.SYNC_LIST)):
+        remarks += DESCRIPTOR.conclude(tables.judge_descriptors(sync), "Its descriptors were judged too.")
     return [
         *REQUEST.conclude(selection, "Request type 2 gave the tool asked for, and no other."),
         *(msgspec.structs.replace(one, message=f"Request type 2: {one.message}") for one in remarks),
@@ -135,7 +133,7 @@ def _judge_stream(events: Sequence[bytes] | None, seconds: float) -> list[Findin
     if not notices and not unreadable:
         why = f"No notice came within {seconds:g} s. Change a tool during a longer --listen."
         return [*findings, UPDATE_FLOW.skip(why), NOTICE.skip(why)]
-    remarks = chain(unreadable, *map(lists.judge_notice, notices))
+    remarks = chain(unreadable, *map(tables.judge_notice, notices))
     findings.append(UPDATE_FLOW.passed("The service sent an update notice."))
     return findings + NOTICE.conclude(remarks, f"Notices judged: {len(notices)}.")
 
@@ -153,7 +151,7 @@ def _choose(tools: Sequence[JsonObject], wanted: str, *, list_is_sound: bool) ->
 
 
 async def _check_call(
-    endpoint: Endpoint, tool: JsonObject, arguments: JsonObject, timeout: float
+    endpoint: CheckedEndpoint, tool: JsonObject, arguments: JsonObject, timeout: float
 ) -> list[Finding]:
     session_id = _new_id()
     item = {name: tool[name] for name in ("toolId", "toolVersion") if name in tool}
@@ -176,7 +174,9 @@ async def _check_call(
         ) from None
     return [
         CALL_FLOW.passed(f"One call of {quote(tool['toolId'])} was answered."),
-        *RESULT.conclude(judge_results(message, session_id, tool), "The result has the table's fields."),
+        *RESULT.conclude(
+            tables.judge_results(message, session_id, tool), "The result has the table's fields."
+        ),
         *_judge_status(RESULT, reply),
     ]
 

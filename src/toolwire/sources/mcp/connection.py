@@ -14,7 +14,7 @@ from toolwire.core.context import Context
 from toolwire.core.limits import Limits
 from toolwire.core.tracing import trace_fields
 from toolwire.core.values import Json, JsonObject
-from toolwire.sources.mcp.exchange import Exchange
+from toolwire.sources.mcp.exchange import McpExchange
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import answer_seconds
 from toolwire.wire import mcp_client
@@ -37,7 +37,7 @@ class Connection:
         self._limits = limits
         self._deadlines: dict[Context, float] = {}
 
-    async def call(self, name: str, arguments: JsonObject, ctx: Context, exchange: Exchange) -> JsonObject:
+    async def call(self, name: str, arguments: JsonObject, ctx: Context, exchange: McpExchange) -> JsonObject:
         """Raises `MCPError` or `TimeoutError`. It uses the session, since `Client.call_tool` may resend a call."""
 
         async def report(progress: float, total: float | None, message: str | None) -> None:
@@ -59,7 +59,7 @@ class Connection:
         finally:
             del self._deadlines[ctx]
 
-    async def list_tools(self, exchange: Exchange) -> list[Json]:
+    async def list_tools(self, exchange: McpExchange) -> list[Json]:
         """Raises `MCPError` or `Unusable`."""
         entries: list[Json] = []
         cursors: set[str | None] = set()
@@ -97,7 +97,7 @@ class Connection:
         found = self._client.session.discover_result
         return bool(found and found.capabilities.tools and found.capabilities.tools.list_changed)
 
-    async def _page(self, cursor: str | None, exchange: Exchange) -> JsonObject:
+    async def _page(self, cursor: str | None, exchange: McpExchange) -> JsonObject:
         params = None if cursor is None else PaginatedRequestParams(cursor=cursor)
         page = asyncio.create_task(exchange.result_of(self._client.session.list_tools(params=params)))
         try:

@@ -19,7 +19,7 @@ from toolwire.wire.mcp_client import name_of
 
 
 @dataclass
-class Exchange:
+class McpExchange:
     result: JsonObject | None = None
     status: int | None = None
     """Over HTTP, that of the latest answer."""
@@ -43,7 +43,7 @@ class Exchange:
         return self.result or {}
 
 
-current: ContextVar[Exchange] = ContextVar("exchange")
+current: ContextVar[McpExchange] = ContextVar("exchange")
 
 
 async def keep_result(message: Any, send: Callable[[Any], Awaitable[JsonObject]]) -> JsonObject:

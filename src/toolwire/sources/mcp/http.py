@@ -11,9 +11,10 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from toolwire.client.http import CONNECT_SECONDS, parse_url, retry_after, trust
+from toolwire.core import messages
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.limits import Limits
-from toolwire.sources.mcp.exchange import Exchange, current
+from toolwire.sources.mcp.exchange import McpExchange, current
 from toolwire.sources.mcp.source import McpSource
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import SourceUnavailable
@@ -86,7 +87,7 @@ class HttpSource(McpSource):
             if exchange.body is not None:
                 response.stream = _Recorded(response.stream, exchange.body, self._message_bytes)
 
-    def _explain(self, error: Exception, exchange: Exchange) -> str | None:
+    def _explain(self, error: Exception, exchange: McpExchange) -> str | None:
         where, cause, status = f"at {self._origin}", error.__cause__, exchange.status or 200
         if isinstance(error, SessionNotFoundError):
             return f"{where} has forgotten the session, as after a restart"
@@ -98,22 +99,22 @@ class HttpSource(McpSource):
             return f"{where} answered HTTP {status}. {advice}"
         return None
 
-    def _refusal(self, error: MCPError, exchange: Exchange) -> Failure | None:
-        server, status = f"The MCP server {self._name}", exchange.status or 200
+    def _refusal(self, error: MCPError, exchange: McpExchange) -> Failure | None:
+        status = exchange.status or 200
         if isinstance(error.__cause__, _TooLarge) or error.message.startswith(_OVERSIZED_EVENT):
-            message = f"{server} sent an answer over the limit of {self._message_bytes} bytes."
+            message = messages.text("source.mcp_answer_too_large", limit=self._message_bytes, name=self._name)
             return failure("invalid_output", message, executed="unknown")
         # Once there is a status the call has left, and it is the attempt to resume its stream that failed.
         if isinstance(error.__cause__, _NEVER_SENT) and exchange.status is None:
-            return failure("unreachable", f"{server} cannot be reached.")
+            return failure("unreachable", messages.text("source.mcp_unreachable", name=self._name))
         if status in _REFUSALS:
-            message = f"{server} refused the gateway's request with HTTP {status}."
+            message = messages.text("source.mcp_refused", status=status, name=self._name)
             return failure(_REFUSALS[status], message, retry_after=exchange.retry_after)
         # Servers answer an unknown session with 404, as they should, or with 400.
         is_about_call = error.code in (INVALID_PARAMS, METHOD_NOT_FOUND)
         is_forgotten = status == 400 and "session" in error.message.lower() and not is_about_call
         if isinstance(error, SessionNotFoundError) or is_forgotten:
-            return failure("unreachable", f"{server} has forgotten the session, and is being reconnected.")
+            return failure("unreachable", messages.text("source.mcp_session_lost", name=self._name))
         return None
 
 

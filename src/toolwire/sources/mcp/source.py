@@ -13,6 +13,7 @@ from mcp import Client, ConnectionClosedError, MCPError
 from mcp.client import Transport
 from mcp.types import Implementation, ToolListChangedNotification
 
+from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.limits import Limits
@@ -20,7 +21,7 @@ from toolwire.core.result import Reply
 from toolwire.core.tool import Tool
 from toolwire.core.values import Json, JsonObject, canonical
 from toolwire.sources.mcp.connection import Connection, Unusable
-from toolwire.sources.mcp.exchange import Exchange, current, keep_result
+from toolwire.sources.mcp.exchange import McpExchange, current, keep_result
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import SourceTools, SourceUnavailable
 from toolwire.wire import mcp_client
@@ -55,15 +56,15 @@ class McpSource(ABC):
         """Everything that one run holds."""
 
     @abstractmethod
-    def _explain(self, error: Exception, exchange: Exchange) -> str | None:
+    def _explain(self, error: Exception, exchange: McpExchange) -> str | None:
         """What the transport knows of why a run ended, continuing a sentence about the server."""
 
-    def _refusal(self, error: MCPError, exchange: Exchange) -> Failure | None:
+    def _refusal(self, error: MCPError, exchange: McpExchange) -> Failure | None:
         """The failure of a call, where the transport knows more of it than the error says."""
         return None
 
     async def run(self, offer: Callable[[SourceTools], None]) -> NoReturn:
-        exchange = Exchange()
+        exchange = McpExchange()
         try:
             async with AsyncExitStack() as stack:
                 client = await self._shake_hands(
@@ -80,7 +81,9 @@ class McpSource(ABC):
             raise self._down(error, exchange) from None
         raise AssertionError("following a list ends only with an error")
 
-    async def _shake_hands(self, transport: Transport, exchange: Exchange, stack: AsyncExitStack) -> Client:
+    async def _shake_hands(
+        self, transport: Transport, exchange: McpExchange, stack: AsyncExitStack
+    ) -> Client:
         client = Client(
             transport,
             mode=self._mode,
@@ -105,7 +108,7 @@ class McpSource(ABC):
             current.reset(token)
 
     async def _follow(
-        self, connection: Connection, exchange: Exchange, offer: Callable[[SourceTools], None]
+        self, connection: Connection, exchange: McpExchange, offer: Callable[[SourceTools], None]
     ) -> NoReturn:
         """Listing is the one request that every server answers, so it is the heartbeat too."""
         offered, pause = None, POLL_SECONDS
@@ -143,7 +146,7 @@ class McpSource(ABC):
         self._connected.clear()
         self._stale.set()
 
-    def _down(self, error: Exception, exchange: Exchange) -> SourceUnavailable:
+    def _down(self, error: Exception, exchange: McpExchange) -> SourceUnavailable:
         error = _first(error)
         if isinstance(error, SourceUnavailable):
             return error
@@ -172,13 +175,13 @@ class McpSource(ABC):
     async def _call(self, entry: JsonObject, arguments: JsonObject, ctx: Context) -> Reply:
         mcp_client.check_callable(entry)
         connection = self._connection or await self._next_connection(ctx)
-        exchange = Exchange(body=bytearray())
+        exchange = McpExchange(body=bytearray())
         try:
             result = await connection.call(entry["name"], arguments, ctx, exchange)
         except MCPError as error:
             raise self._failure(error, connection, exchange) from None
         except TimeoutError:
-            raise failure("deadline", f"The MCP server {self._name} never answered the call.") from None
+            raise failure("deadline", messages.text("source.mcp_no_answer", name=self._name)) from None
         return mcp_client.read_result(result, entry, self._limits.nesting)
 
     async def _next_connection(self, ctx: Context) -> Connection:
@@ -189,9 +192,9 @@ class McpSource(ABC):
                     await self._connected.wait()
                 return self._connection
         except TimeoutError:
-            raise failure("unreachable", f"The MCP server {self._name} is down.") from None
+            raise failure("unreachable", messages.text("source.mcp_down", name=self._name)) from None
 
-    def _failure(self, error: MCPError, connection: Connection, exchange: Exchange) -> Failure:
+    def _failure(self, error: MCPError, connection: Connection, exchange: McpExchange) -> Failure:
         is_lost = isinstance(error, ConnectionClosedError) or (exchange.status or 0) > 500
         if is_lost or exchange.status not in (None, 200, 429):
             self._stale.set()  # the listing decides whether the connection is over
@@ -201,7 +204,7 @@ class McpSource(ABC):
         if known := refusal or mcp_client.stated_failure(error.data, error.message):
             return known
         if is_lost:
-            message = f"The connection to the MCP server {self._name} broke before the answer."
+            message = messages.text("source.mcp_connection_lost", name=self._name)
             return failure("connection_lost", message)
         return mcp_client.read_error(error.code, error.message, error.data)
 

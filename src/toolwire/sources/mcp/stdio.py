@@ -29,12 +29,13 @@ from mcp.types import (
     jsonrpc_message_adapter,
 )
 
+from toolwire.core import messages
 from toolwire.core.errors import ConfigError
 from toolwire.core.limits import Limits
 from toolwire.core.values import shorten
 from toolwire.sources.mcp.child import Child, spawn
 from toolwire.sources.mcp.connection import Unusable
-from toolwire.sources.mcp.exchange import Exchange, restore_digits
+from toolwire.sources.mcp.exchange import McpExchange, restore_digits
 from toolwire.sources.mcp.source import McpSource
 from toolwire.sources.redaction import Redactor
 
@@ -99,7 +100,7 @@ class StdioSource(McpSource):
             for pump in pumps:
                 pump.cancel()
 
-    def _explain(self, error: Exception, exchange: Exchange) -> str | None:
+    def _explain(self, error: Exception, exchange: McpExchange) -> str | None:
         if isinstance(error, ConnectionClosedError):
             cause = self._redactor.line(self._ending) or "closed its output, or was killed"
         elif isinstance(error, Unusable):
@@ -129,8 +130,10 @@ class StdioSource(McpSource):
                 self._log(before)
                 return message
         if b'"jsonrpc"' in text and (found := _ID_FIRST.match(text) or _ID_LAST.search(text[-200:])):
-            fault = "not readable JSON-RPC" if is_whole else f"over the limit of {self._message_bytes} bytes"
-            error = ErrorData(code=PARSE_ERROR, message=f"The server's answer is {fault}.")
+            fault = messages.text("source.mcp_line_too_long", limit=self._message_bytes)
+            error = ErrorData(
+                code=PARSE_ERROR, message=messages.text("source.mcp_not_json_rpc") if is_whole else fault
+            )
             return JSONRPCError(jsonrpc="2.0", id=int(found[1][:20]), error=error)
         self._log(line)
         return None

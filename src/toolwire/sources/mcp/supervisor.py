@@ -20,7 +20,7 @@ _TERM_SECONDS = 1.5
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-class _Family:
+class _ProcessTree:
     """The server, and the orphans that it leaves to us."""
 
     def __init__(self, server: int) -> None:
@@ -61,14 +61,14 @@ def _report(lifeline: int, text: str) -> None:
         os.write(lifeline, text.encode(errors="replace"))
 
 
-def _wait_for_end(lifeline: int, signals: int, versions: _Family) -> None:
+def _wait_for_end(lifeline: int, signals: int, processes: _ProcessTree) -> None:
     """Until the server exits, the gateway lets go, or someone asks the supervisor to stop."""
     sources = select.poll()
     sources.register(lifeline, select.POLLIN)
     sources.register(signals, select.POLLIN)
-    while versions.reap() and versions.status is None:
+    while processes.reap() and processes.status is None:
         if lifeline in dict(sources.poll()):
-            return versions.wait(_EOF_SECONDS)  # its input has ended, which is how MCP asks a server to stop
+            return processes.wait(_EOF_SECONDS)  # its input has ended, which is how MCP asks a server to stop
         if set(os.read(signals, 256)) != {signal.SIGCHLD}:
             return None
     return None
@@ -93,15 +93,15 @@ def main(lifeline: int) -> None:
     os.close(0)  # only the server may keep its pipes open
     os.close(1)
 
-    versions = _Family(server.pid)
-    _wait_for_end(lifeline, signals, versions)
-    if (status := versions.status) is not None:
+    processes = _ProcessTree(server.pid)
+    _wait_for_end(lifeline, signals, processes)
+    if (status := processes.status) is not None:
         _report(
             lifeline, f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
         )
     os.killpg(0, signal.SIGTERM)
-    versions.wait(_TERM_SECONDS, signal.SIGTERM)
-    versions.wait(_EOF_SECONDS, signal.SIGKILL)
+    processes.wait(_TERM_SECONDS, signal.SIGTERM)
+    processes.wait(_EOF_SECONDS, signal.SIGKILL)
     return os.killpg(0, signal.SIGKILL)
 
 

@@ -8,13 +8,13 @@ from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
 
 from toolwire.client.http import Answer, retry_after
+from toolwire.core import messages
 from toolwire.core.errors import Failure, failure
 from toolwire.core.numbers import decode_with_decimals
 from toolwire.core.result import Problem, Reply
 from toolwire.core.stack_traces import without_stack_trace
 from toolwire.core.values import Json, shorten, show_path, to_text
-from toolwire.sources.openapi.media import charset, essence, is_json, is_text
-from toolwire.sources.openapi.plan import Plan
+from toolwire.sources.openapi.plan import Plan, charset, essence, is_json, is_text
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import Stated
 
@@ -83,26 +83,22 @@ def _parsed(text: str) -> Json:
 
 def failure_of(answer: Answer, plan: Plan, redactor: Redactor, stated: Stated) -> Failure:
     status, text = answer.status, _text(answer) or ""
-    message, body = f"The API answered HTTP {status}", _parsed(text)
+    body = _parsed(text)
     if stated.envelope and (fields := stated.envelope.fields_of(body)) is not None:
         if stated.envelope.says_not_run(fields) and status not in (408, 429):
             return stated.envelope.failure_of(redactor.data(fields))
         body = fields | {"message": fields.get(stated.envelope.message) or fields.get("message")}
+    message = messages.text("source.api_status", status=status)
     if status >= 500:
-        logger.warning(
-            "%s to %s %r: %r", message, plan.method, plan.path, shorten(redactor.error(text), _MAX_LENGTH)
-        )
+        logged = shorten(redactor.error(text), _MAX_LENGTH)
+        logger.warning("The API answered HTTP %s to %s %r: %r", status, plan.method, plan.path, logged)
         reason = {503: "overloaded", 504: "deadline"}.get(status, "tool_crashed")
         # Only 503 says that the API turned the request away. After any other it may have acted, and a method
         # alone does not show that acting twice is harmless: some APIs send a text message on a GET.
         transient = stated.has_effect or status == 503
-        return failure(
-            reason, f"{message}.", executed="unknown", transient=transient, retry_after=_pause(answer)
-        )
+        return failure(reason, message, executed="unknown", transient=transient, retry_after=_pause(answer))
     if status < 400:
-        message += (
-            ", a redirect that is not followed. Its operator should check base_url and the credentials."
-        )
+        message = messages.text("source.api_redirect", status=status)
         return failure("redirected", message, business=True, executed="unknown")
 
     def clean(words: str) -> str:
@@ -111,7 +107,8 @@ def failure_of(answer: Answer, plan: Plan, redactor: Redactor, stated: Stated) -
     problems = [Problem(clean(field), clean(words)) for field, words in _problems(body, plan)[:_MAX_PROBLEMS]]
     said = [clean(_message(body)), *(f"{one.field}: {one.message}".removeprefix(": ") for one in problems)]
     said = [one for one in said if one and not any(other.endswith(f": {one}") for other in said)]
-    message += f": {'; '.join(dict.fromkeys(said))}" if said else "."
+    if said:
+        message = messages.text("source.api_refusal", status=status, said="; ".join(dict.fromkeys(said)))
     if status == 408:
         return failure("deadline", message, executed="no")
     if status == 429:

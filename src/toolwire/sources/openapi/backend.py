@@ -1,23 +1,25 @@
-"""The connection to an API: one attempt a call, with credentials for its own origin only."""
+"""Sending requests to a REST API: one attempt for each call, with credentials only for the API's own origin."""
 
+import base64
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
+from urllib.parse import unquote_plus
 
 import aiohttp
 import yarl
 
 from toolwire.client.http import Answer, exchange, open_session, trust
+from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.errors import Failure, failure
 from toolwire.core.limits import MIB, Limits
 from toolwire.core.tracing import trace_fields
 from toolwire.core.values import Json, JsonObject
 from toolwire.sources.openapi.answers import failure_of, is_web_page, result_of
-from toolwire.sources.openapi.credentials import Credentials
 from toolwire.sources.openapi.document import READ_METHODS
-from toolwire.sources.openapi.plan import Plan
+from toolwire.sources.openapi.plan import Place, Plan, escape
 from toolwire.sources.openapi.requests import Request, build
 from toolwire.sources.openapi.servers import is_within, same_origin
 from toolwire.sources.redaction import Redactor
@@ -28,6 +30,44 @@ _DOCUMENT_SECONDS, _DOCUMENT_BYTES = 60.0, 128 * MIB
 _SIGN_IN = re.compile(
     r"(?<![a-z])(log[-_]?[io]n|sign[-_]?in|sso|cas|o?auth2?|authorize|passport)(?![a-z])", re.IGNORECASE
 )
+
+
+class Credentials:
+    def __init__(
+        self, headers: Mapping[str, str], query: Mapping[str, str], base_url: yarl.URL | None
+    ) -> None:
+        """A user and a query in `base_url` count too."""
+        self._headers = {name.lower(): value for name, value in headers.items()}
+        self._query = {**(base_url.query if base_url else {}), **query}
+        if base_url and base_url.user:
+            login = base64.b64encode(f"{base_url.user}:{base_url.password or ''}".encode()).decode()
+            self._headers.setdefault("authorization", f"Basic {login}")
+        pieces = [piece.strip().partition("=") for piece in self._headers.get("cookie", "").split(";")]
+        cookies = {name: value for name, _, value in pieces}
+        places: dict[Place, Mapping[str, str]] = {
+            "header": self._headers,
+            "query": self._query,
+            "cookie": cookies,
+        }
+        self.supplied = frozenset((place, name) for place, given in places.items() for name in given if name)
+        """The parameters that are therefore no arguments."""
+
+    def headers(self, own: Mapping[str, str]) -> dict[str, str]:
+        merged = {
+            name: value for name, value in own.items() if name.lower() not in self._headers
+        } | self._headers
+        if "Cookie" in own and "cookie" in self._headers:
+            merged["cookie"] += f"; {own['Cookie']}"
+        return merged
+
+    def query(self, own: str) -> str:
+        """A redirect may have kept ours already."""
+        kept = [
+            pair
+            for pair in own.split("&")
+            if pair and unquote_plus(pair.partition("=")[0]) not in self._query
+        ]
+        return "&".join([*kept, *(f"{escape(name)}={escape(value)}" for name, value in self._query.items())])
 
 
 class Route(NamedTuple):
@@ -108,7 +148,7 @@ class Backend:
         if found is not None and found.status < 300:
             return _result(found, route.plan, is_sign_in=bool(_SIGN_IN.search(reading.path)))
         if is_sign_in or (found is not None and _leads_to_sign_in(found)):
-            raise _no_result("The API redirected the request to a sign-in page.")
+            raise failure("invalid_output", messages.text("source.api_sign_in"), executed="unknown")
         return {"location": location}
 
     async def _send(
@@ -122,7 +162,7 @@ class Backend:
         trusts_effect: bool = True,
     ) -> Answer:
         if self._session is None or self._session.closed:
-            raise failure("unreachable", "The API's source is not running.")
+            raise failure("unreachable", messages.text("source.api_not_running"))
         query, headers = request.query, request.headers
         if home is not None and is_within(server, home):
             query, headers = self._credentials.query(query), self._credentials.headers(headers)
@@ -162,17 +202,12 @@ class _Attempt:
 
 def _result(answer: Answer, plan: Plan, *, is_sign_in: bool) -> Json:
     if (plan.expects_json or is_sign_in) and is_web_page(answer):
-        raise _no_result("The API answered with a web page, such as a sign-in page, in place of a result.")
+        raise failure("invalid_output", messages.text("source.api_web_page"), executed="unknown")
     return result_of(answer)
 
 
 def _leads_to_sign_in(answer: Answer) -> bool:
     return _SIGN_IN.search(answer.headers.get("Location", "").partition("?")[0]) is not None
-
-
-def _no_result(what_happened: str) -> Failure:
-    message = f"{what_happened} Its operator should check base_url and the credentials."
-    return failure("invalid_output", message, executed="unknown")
 
 
 def _address(server: yarl.URL, path: str, query: str) -> yarl.URL:

@@ -1,11 +1,10 @@
 """An operation's request body as arguments: an object's fields, or else one argument named `body`."""
 
+from toolwire.core import messages
 from toolwire.core.values import Json, JsonObject
 from toolwire.sources.openapi.document import Unsupported
-from toolwire.sources.openapi.media import FORM, JSON, MULTIPART, essence, is_json, is_text
-from toolwire.sources.openapi.plan import Body, Slot
+from toolwire.sources.openapi.plan import FORM, JSON, MULTIPART, Body, Slot, Style, essence, is_json, is_text
 from toolwire.sources.openapi.schemas import Schemas
-from toolwire.sources.openapi.styles import Style
 
 # These speak of the object as a whole, so they could not stand among the tool's other arguments.
 _INDIVISIBLE = frozenset({"not", "if", "enum", "const", "dependentSchemas", "items"})
@@ -65,7 +64,10 @@ def _body(declared: JsonObject, media_type: str, media: JsonObject, schemas: Sch
             slots = _fields(parts, schemas.hidden({"allOf": parts}))
             return Body(media_type, slots, required, styles, extras=_extras(parts))
     elif not any(part.get("type") == "string" for part in schemas.parts(schema)):
-        schema = {"type": "string", "description": f"The request's body, as {essence(media_type)}."}
+        schema = {
+            "type": "string",
+            "description": messages.text("source.text_body", media_type=essence(media_type)),
+        }
     whole = Slot("body", "body", described(schema, declared.get("description")), required)
     return Body(media_type, [whole], required, styles, is_whole=True)
 

@@ -1,4 +1,4 @@
-"""One operation as a tool's schemas, and the plan of its request."""
+"""One operation of a document as a tool's schemas and the plan of its request. Swagger 2 is restated as OpenAPI 3."""
 
 import logging
 import re
@@ -6,16 +6,25 @@ from collections.abc import Set
 from contextlib import suppress
 from typing import NamedTuple
 
-from toolwire.core.values import Json, JsonObject
-from toolwire.sources.openapi import swagger
+from toolwire.core.values import Json, JsonObject, to_text
 from toolwire.sources.openapi.bodies import described, read_body
 from toolwire.sources.openapi.document import PLACEHOLDER, Document, Entry, Unsupported
-from toolwire.sources.openapi.headers import is_header_name, is_reserved
-from toolwire.sources.openapi.media import JSON, essence, is_json
-from toolwire.sources.openapi.plan import Body, Place, Plan, Slot
+from toolwire.sources.openapi.plan import (
+    FORM,
+    JSON,
+    MULTIPART,
+    Body,
+    Place,
+    Plan,
+    Slot,
+    Style,
+    essence,
+    is_header_name,
+    is_json,
+    is_reserved,
+)
 from toolwire.sources.openapi.schemas import Schemas
-from toolwire.sources.openapi.styles import Style
-from toolwire.sources.openapi.wrappers import envelope_line
+from toolwire.sources.screening import CODE_FIELDS, MESSAGE_FIELDS, folded
 
 logger = logging.getLogger("toolwire")
 
@@ -25,6 +34,11 @@ MALFORMED = (AttributeError, LookupError, TypeError, RecursionError)
 _DEFAULT_STYLES: dict[Place, str] = {"path": "simple", "query": "form", "header": "simple", "cookie": "form"}
 # {key+}, {+name}, {*rest}, {id:[0-9]{1,9}} and {name=books/*}
 _ROUTED = re.compile(r"\{[+*]{0,2}([\w.-]+)(?:[+*?]|\s*[:=](?:[^{}]|\{[^{}]*\})*)?\}")
+
+_NOT_SCHEMA = frozenset({"name", "in", "required", "description", "collectionFormat", "allowEmptyValue"})
+_SWAGGER_STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
+
+_DATA_FIELDS = ("data", "result", "payload", "body", "content", "obj")
 
 
 class Operation(NamedTuple):
@@ -53,10 +67,10 @@ class Reader:
         parameters = [one | {"name": str(one["name"])} for one in declared.values()]
         request_body = document.resolve(operation.get("requestBody"))
         if document.is_swagger:
-            parameters = [swagger.restate_parameter(one) for one in parameters]
+            parameters = [_swagger_parameter(one) for one in parameters]
         if in_body := [one for one in parameters if one["in"] in ("body", "formData")]:
             consumes = operation.get("consumes", document.root.get("consumes"))
-            request_body = swagger.request_body([*map(swagger.restate_parameter, in_body)], consumes)
+            request_body = _swagger_body([*map(_swagger_parameter, in_body)], consumes)
         body = read_body(request_body, self._inputs)
         path = template(entry.path, {one["name"] for one in parameters if one["in"] == "path"})
         slots = _by_argument([*self._slots(path, parameters), *(body.slots if body else ())])
@@ -117,7 +131,7 @@ class Reader:
 
     def _envelope_line(self, operation: JsonObject) -> str | None:
         with suppress(Unsupported, *MALFORMED):
-            lines = (envelope_line(schema, self._outputs) for _, schema in self._json_answers(operation))
+            lines = (_envelope_setting(schema, self._outputs) for _, schema in self._json_answers(operation))
             return next(filter(None, lines), None)
         return None
 
@@ -125,7 +139,7 @@ class Reader:
         with suppress(Unsupported, *MALFORMED):
             declared = [pair for content in self._successes(operation) for pair in content.items()]
             if self._document.is_swagger and not declared:
-                declared = [(name, None) for name in swagger.media_types(self._produces(operation))]
+                declared = [(name, None) for name in _media_types(self._produces(operation))]
             if not any("html" in name or essence(name) == "text/*" for name, _ in declared):
                 return any(self._is_surely_json(name, media or {}) for name, media in declared)
         return False
@@ -153,7 +167,7 @@ class Reader:
         }
         found = [self._document.resolve(responses[status]) for status in statuses]
         if self._document.is_swagger:
-            found = [swagger.restate_response(response, self._produces(operation)) for response in found]
+            found = [_swagger_response(response, self._produces(operation)) for response in found]
         return [response.get("content") or {} for response in found]
 
     def _produces(self, operation: JsonObject) -> Json:
@@ -206,3 +220,68 @@ def _as_argument(schema: Json) -> Json:
     if not isinstance(schema, dict):
         return schema
     return {key: one for key, one in schema.items() if key != "required" or not isinstance(one, bool)}
+
+
+def _swagger_parameter(parameter: JsonObject) -> JsonObject:
+    schema = parameter.get("schema") or {key: one for key, one in parameter.items() if key not in _NOT_SCHEMA}
+    collection = parameter.get("collectionFormat", "csv")
+    explode = collection == "multi" or parameter.get("type") == "object"
+    return parameter | {"schema": schema, "style": _SWAGGER_STYLES.get(collection), "explode": explode}
+
+
+def _media_types(declared: Json) -> list[str]:
+    """From `consumes` or `produces`."""
+    return [declared] if isinstance(declared, str) else declared or []
+
+
+def _swagger_body(parameters: list[JsonObject], consumes: Json) -> JsonObject:
+    """From restated parameters. Empty if none of them is in the body."""
+    accepted = _media_types(consumes)
+    fields = {one["name"]: one for one in parameters if one["in"] == "formData"}
+    bodies = [one for one in parameters if one["in"] == "body"]
+    if len(bodies) == 1 and not fields:
+        return bodies[0] | {"content": {name: {"schema": bodies[0]["schema"]} for name in accepted or [JSON]}}
+    # Several bodies are against the rules, but annotations write them so to mean the fields of one.
+    media_type = FORM if fields else JSON
+    if fields and {FORM, MULTIPART}.intersection(map(essence, accepted)) == {MULTIPART}:
+        media_type = MULTIPART
+    fields |= {one["name"]: one for one in bodies}
+    required = [name for name, one in fields.items() if one.get("required") is True]
+    properties = {
+        name: {"description": one.get("description")} | one["schema"] for name, one in fields.items()
+    }
+    media = {"schema": {"type": "object", "properties": properties, "required": required}, "encoding": fields}
+    return {"required": bool(required), "content": {media_type: media}} if fields else {}
+
+
+def _swagger_response(response: JsonObject, produces: Json) -> JsonObject:
+    if "schema" not in response:
+        return response
+    return {"content": {name: {"schema": response["schema"]} for name in _media_types(produces) or [JSON]}}
+
+
+def _envelope_setting(schema: Json, schemas: Schemas) -> str | None:
+    """The setting that describes the wrapper, if `schema` is one. The operator must confirm its success code."""
+    properties: JsonObject = {}
+    for part in schemas.parts(schema):
+        for branch in [*(part.get("oneOf") or ()), *(part.get("anyOf") or ())]:
+            properties = _properties(schemas.parts(branch)) | properties
+    properties |= _properties(schemas.parts(schema))
+    names = {folded(name): name for name in properties}
+
+    def first(candidates: tuple[str, ...]) -> str | None:
+        return next((names[name] for name in candidates if name in names), None)
+
+    data, message = first(_DATA_FIELDS), first(MESSAGE_FIELDS)
+    # Records have a `status` or a `code` too, but they have an `id` and hold no `data`.
+    code = first((*CODE_FIELDS, "status") if data else CODE_FIELDS)
+    if code is None or message is None or (data is None and "id" in names):
+        return None
+    is_text = any(part.get("type") == "string" for part in schemas.parts(properties[code]))
+    settings = {"code": code, "success": ["0" if is_text else 0], "message": message, "data": data}
+    pairs = [f"{key} = {to_text(value)}" for key, value in settings.items() if value is not None]
+    return f"envelope = {{ {', '.join(pairs)} }}"
+
+
+def _properties(parts: list[JsonObject]) -> JsonObject:
+    return {name: member for part in parts for name, member in (part.get("properties") or {}).items()}

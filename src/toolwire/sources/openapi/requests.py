@@ -6,14 +6,25 @@ from collections.abc import Mapping, Set
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from toolwire.core import messages
 from toolwire.core.errors import Failure, failure
 from toolwire.core.result import Problem
 from toolwire.core.values import Json, JsonObject, encode
 from toolwire.sources.openapi.document import PLACEHOLDER, READ_METHODS
-from toolwire.sources.openapi.headers import is_header_value
-from toolwire.sources.openapi.media import FORM, JSON, MULTIPART, essence, is_json
-from toolwire.sources.openapi.plan import Body, Place, Plan, Slot
-from toolwire.sources.openapi.styles import Style, escape
+from toolwire.sources.openapi.plan import (
+    FORM,
+    JSON,
+    MULTIPART,
+    Body,
+    Place,
+    Plan,
+    Slot,
+    Style,
+    escape,
+    essence,
+    is_header_value,
+    is_json,
+)
 
 _LITERAL = "/%:@!$&'()*+,;="
 _NO_SEGMENT = re.compile(r"\.{0,2}|\.\.?;.*|.*\0.*", re.DOTALL)
@@ -42,17 +53,11 @@ def build(plan: Plan, arguments: JsonObject, supplied: Set[tuple[Place, str]]) -
         if slot.place == "header":
             headers[slot.name] = slot.style.text(slot.name, value, str)
             if not is_header_value(headers[slot.name]):
-                raise _refusal(
-                    argument, "goes in a header, so it cannot hold line breaks or control characters"
-                )
+                raise _refusal(argument, messages.text("source.header_control_character"))
         elif slot.place in pairs:
             for name, text in slot.style.pairs(slot.name, value):
-                if name != slot.name and (slot.place, name) in supplied | {
-                    one[:2] for one in plan.slots.values()
-                }:
-                    raise _refusal(
-                        argument, f"cannot have the key {name!r}, which is another parameter's name"
-                    )
+                if name != slot.name and _is_parameter(slot.place, name, plan, supplied):
+                    raise _refusal(argument, messages.text("source.key_is_parameter", name=name))
                 pairs[slot.place].append(f"{escape(name)}={text}")
     if pairs["cookie"]:
         headers["Cookie"] = "; ".join(pairs["cookie"])
@@ -68,8 +73,12 @@ def build(plan: Plan, arguments: JsonObject, supplied: Set[tuple[Place, str]]) -
     return Request(plan.method, path, query, headers, content)
 
 
+def _is_parameter(place: Place, name: str, plan: Plan, supplied: Set[tuple[Place, str]]) -> bool:
+    return (place, name) in supplied or any(slot[:2] == (place, name) for slot in plan.slots.values())
+
+
 def _refusal(argument: str, problem: str) -> Failure:
-    message = f"Invalid arguments: {argument} {problem}."
+    message = messages.text("source.invalid_argument", argument=argument, problem=problem)
     return failure("invalid_arguments", message, field=argument, problems=[Problem(argument, problem)])
 
 
@@ -90,11 +99,9 @@ def _check_not_lost(argument: str, value: Json, slot: Slot, plan: Plan) -> None:
     ):
         return
     if slot.required:
-        raise _refusal(argument, "is required and cannot be empty, since the request would then lack it")
+        raise _refusal(argument, messages.text("source.required_but_empty"))
     if value == [] and slot.place == "query" and plan.method not in READ_METHODS:
-        raise _refusal(
-            argument, "cannot be an empty list, since the request would then lack it. Fill it or omit it"
-        )
+        raise _refusal(argument, messages.text("source.empty_list"))
 
 
 def _filled(segment: str, plan: Plan, arguments: JsonObject) -> str:
@@ -106,9 +113,7 @@ def _filled(segment: str, plan: Plan, arguments: JsonObject) -> str:
     filled = "".join(pieces)
     for name in names:
         if arguments[name] in (None, "", [], {}) or any(map(_NO_SEGMENT.fullmatch, _as_routed(filled))):
-            raise _refusal(
-                name, "is one segment of a path, so neither it nor a part of it can be empty, . or .."
-            )
+            raise _refusal(name, messages.text("source.path_segment_empty"))
     return filled
 
 
@@ -121,7 +126,7 @@ def _check_route(path: str, template: str, plan: Plan, arguments: JsonObject) ->
         pattern = "[^/]+".join(map(re.escape, PLACEHOLDER.split(route.partition("?")[0])[::2]))
         if re.fullmatch(f"{pattern.rstrip('/')}/?", "/".join(steps), re.IGNORECASE):
             name = max(PLACEHOLDER.findall(template), key=lambda one: len(_as_routed(str(arguments[one]))))
-            raise _refusal(name, "is one segment of a path, and its slash would lead to another operation")
+            raise _refusal(name, messages.text("source.path_segment_slash"))
 
 
 def _as_routed(path: str) -> list[str]:
@@ -147,7 +152,7 @@ def _encoded(body: Body, fields: JsonObject) -> tuple[str, bytes]:
     if isinstance(value, str) and media_type != MULTIPART:
         return f"{media_type}; charset=utf-8", value.encode()
     if not isinstance(value, dict) or media_type not in (FORM, MULTIPART):
-        raise _refusal("body", f"cannot be sent as {media_type}")
+        raise _refusal("body", messages.text("source.body_not_sendable", media_type=media_type))
     given = {name: member for name, member in value.items() if member is not None}
     if media_type == MULTIPART:
         return _multipart(given, body.styles)

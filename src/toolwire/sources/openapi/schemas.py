@@ -1,20 +1,36 @@
-"""A document's schemas as JSON Schemas that stand alone, each with only the definitions it uses."""
+"""A document's schemas as valid JSON Schemas that stand alone, each with only the definitions that it uses."""
 
 import math
 import re
 from collections import deque
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from toolwire.core.values import Json, JsonObject, digest, to_plain
-from toolwire.schema.normalise import normalise
+from toolwire.core import messages
+from toolwire.core.errors import ConfigError
+from toolwire.core.values import Json, JsonObject, digest, to_plain, to_text
+from toolwire.schema.normalise import TYPE_NAMES, normalise
 from toolwire.schema.shape import compile_schema
 from toolwire.schema.structure import map_subschemas
 from toolwire.sources.openapi.document import Document, Unsupported
-from toolwire.sources.openapi.keywords import tidy
 
 _PLAIN_NAME = re.compile(r"/(?:components/schemas|definitions)/([A-Za-z0-9_.-]+)")
-_LEFT_OUT = {"description": "Not described here, because the whole schema is too large."}
 _MAX_BYTES, _MAX_DEPTH = 16 << 20, 190
+
+# Nothing refers to the first group once references are gathered; the second says nothing about a JSON value.
+_DROPPED = frozenset(
+    {"$id", "id", "$schema", "$anchor", "$defs", "definitions"} | {"xml", "externalDocs", "discriminator"}
+)
+_KEPT_EXTENSIONS = frozenset({"x-nullable", "x-from-context"})
+_ANNOTATIONS = {"title": str, "description": str, "format": str, "examples": list, "deprecated": bool}
+_BOUNDS = frozenset(
+    {"minimum", "maximum", "multipleOf", "minLength", "maxLength", "minItems", "maxItems"}
+    | {"minProperties", "maxProperties"}
+)
+_FLAGS = frozenset(
+    {"uniqueItems", "nullable", "readOnly", "writeOnly", "exclusiveMinimum", "exclusiveMaximum"}
+)
+_NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
 
 
 class _Piece(NamedTuple):
@@ -45,7 +61,7 @@ class Schemas:
             if name in definitions:
                 continue
             if size > max_size:
-                definitions[name] = _LEFT_OUT
+                definitions[name] = {"description": messages.text("source.schema_left_out")}
                 continue
             if pointer not in self._definitions:
                 self._definitions[pointer] = self._piece(self._document.target(_reference(pointer))[1])
@@ -91,7 +107,7 @@ class Schemas:
             size += 1
             if "properties" in node or "required" in node or "allOf" in node:
                 hidden |= self.hidden(node)
-            node = _without(tidy(node), hidden)
+            node = _without(_sanitized(node), hidden)
             if self._is_output and "oneOf" in node and "anyOf" not in node:
                 node["anyOf"] = node.pop("oneOf")  # a definition that is left out fits every branch
             if "$ref" in node:
@@ -136,3 +152,72 @@ def _name(pointer: str) -> str:
     if plain := _PLAIN_NAME.fullmatch(pointer):
         return plain[1]
     return "_".join([*re.findall(r"[A-Za-z0-9]+", pointer.rpartition("/")[2]), digest(pointer)[:8]])
+
+
+def _sanitized(node: JsonObject) -> JsonObject:
+    """A copy. Subschemas are left as they are."""
+    kept = {keyword: value for keyword, value in node.items() if _says_something(keyword, value)}
+    if "example" in kept:
+        kept.setdefault("examples", [kept.pop("example")])
+    if "discriminator" in node and "oneOf" in kept and "anyOf" not in kept:
+        kept["anyOf"] = kept.pop("oneOf")  # the tag tells the branches apart, so their schemas may overlap
+    if "type" in kept and isinstance(kept["type"], list):
+        kept["type"] = [name or "null" for name in kept["type"]]
+    if isinstance(kept.get("type"), str) and kept["type"].lower() not in TYPE_NAMES:
+        # A class of the API's own language, or Springfox's `ref`: only the API knows what it takes.
+        _add_description(kept, messages.text("source.foreign_type", name=kept.pop("type")))
+    if kept.get("type") == "array" and _are_scalars(kept.get("enum")):
+        choices, items = kept.pop("enum"), kept.get("items") or {}  # Springfox means the items' choices
+        kept["items"] = {"enum": choices} | items if isinstance(items, dict) else items
+    if isinstance(kept.get("required"), list):
+        kept["required"] = list(dict.fromkeys(map(str, kept["required"])))
+    if isinstance(kept.get("enum"), list):
+        kept["enum"] = [_as_declared(choice, kept.get("type")) for choice in kept["enum"]]
+    for bound in _BOUNDS.intersection(kept):
+        kept[bound] = _as_declared(kept[bound], "number")
+    for flag in _FLAGS.intersection(kept):
+        kept[flag] = _as_declared(kept[flag], "boolean")
+    if "pattern" in kept and not _compiles(str(kept["pattern"])):
+        # Another language's dialect: the model may read it, and the API enforces it.
+        _add_description(kept, messages.text("source.foreign_pattern", pattern=kept.pop("pattern")))
+    return kept
+
+
+def _add_description(node: JsonObject, sentence: str) -> None:
+    node["description"] = f"{node.get('description', '')} {sentence}".lstrip()
+
+
+def _says_something(keyword: str, value: Json) -> bool:
+    if keyword in _DROPPED or (keyword.startswith("x-") and keyword not in _KEPT_EXTENSIONS):
+        return False
+    if value is None:
+        return keyword in ("default", "const")
+    if value == [] or value == "":
+        return keyword not in ("enum", "allOf", "anyOf", "oneOf", "type", "properties")
+    if isinstance(value, float) and not math.isfinite(value):
+        return False
+    return isinstance(value, _ANNOTATIONS.get(keyword, object))
+
+
+def _as_declared(value: Json, declared: Json) -> Json:
+    """Quotes that are missing or spare would leave `type: string, enum: [1]` with no valid value."""
+    if declared == "string" and isinstance(value, int | float):
+        return to_text(value)
+    if declared in ("integer", "number") and isinstance(value, str) and _NUMBER.fullmatch(value):
+        return float(value) if "." in value else int(value)
+    if declared == "boolean" and value in ("true", "false"):
+        return value == "true"
+    return value
+
+
+def _are_scalars(choices: Json) -> bool:
+    return isinstance(choices, list) and not any(isinstance(choice, list) for choice in choices)
+
+
+@lru_cache(maxsize=1024)
+def _compiles(pattern: str) -> bool:
+    try:
+        compile_schema(normalise({"pattern": pattern}))
+    except ConfigError:
+        return False
+    return True

@@ -16,8 +16,7 @@ from toolwire.core.limits import Limits
 from toolwire.core.tool import Effect, Tool
 from toolwire.core.values import Json
 from toolwire.schema.structure import map_subschemas
-from toolwire.sources.openapi.backend import Backend, Route
-from toolwire.sources.openapi.credentials import Credentials
+from toolwire.sources.openapi.backend import Backend, Credentials, Route
 from toolwire.sources.openapi.document import READ_METHODS, Document, Entry, Unsupported
 from toolwire.sources.openapi.operations import MALFORMED, Operation, Reader, template
 from toolwire.sources.openapi.servers import Servers, same_origin

@@ -22,10 +22,6 @@ _WORDS: dict[str, Json] = {"": None, "~": None} | {
 _NUMBER = re.compile(
     r"[-+]?(?:(?P<whole>0|[1-9][0-9]*)|((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?)"
 )
-# Descriptions hold all three: a tab that begins a block, an emoji as two escapes, and wrongly decoded quotes.
-_ONLY_LIBYAML_REFUSES = re.compile(
-    "tab character where an indentation|invalid Unicode character|control characters"
-)
 _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float"))
 
 
@@ -72,10 +68,10 @@ class _LenientLoader(yaml.SafeLoader):
 def _from_yaml(text: str) -> Json:
     try:
         return _build(yaml.parse(text, Loader=yaml.CSafeLoader))
-    except yaml.YAMLError as error:
-        if not _ONLY_LIBYAML_REFUSES.search(str(error)):
-            raise
-    return _build(map(_with_whole_characters, yaml.parse(text, Loader=_LenientLoader)))
+    except (yaml.reader.ReaderError, yaml.scanner.ScannerError):
+        # libyaml refuses three things that descriptions hold: a block that starts with a tab, an emoji written as
+        # two escapes, and control characters. PyYAML's own parser takes them, but is much slower.
+        return _build(map(_with_whole_characters, yaml.parse(text, Loader=_LenientLoader)))
 
 
 def _with_whole_characters(event: yaml.Event) -> yaml.Event:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable
 
 from toolwire.client.session import Session
+from toolwire.core import messages
 from toolwire.core.call import Call
 from toolwire.core.errors import failure, suggest
 from toolwire.core.result import Result
@@ -12,13 +13,9 @@ from toolwire.core.values import decode, shorten
 from toolwire.wire.providers import Exports
 
 _FOUND_AT_ONCE = 8
-_HOW_TO_SEARCH = (
-    "Search the rest, and call what you find. If nothing fits, try other words or another language."
-)
-_QUERY = {"type": "string", "description": "What the tool should do, in a few words."}
 
 
-class Shelf:
+class ToolSelector:
     def __init__(self, session: Session, capacity: int) -> None:
         self.offered = Exports(())
         self.search_tool: ToolInfo | None = None
@@ -28,7 +25,7 @@ class Shelf:
         self._wanted: dict[str, None] = {}
         """Tool ids, from the one that was found or used longest ago."""
 
-    async def restock(self, question: str | None = None) -> None:
+    async def refresh(self, question: str | None = None) -> None:
         """Take the list as it is now and, for a new question, its best matches."""
         tools = await self._session.list_tools()
         self.offered = self._all = self._all.updated(tools)
@@ -40,10 +37,11 @@ class Shelf:
         name = "search_tools"
         while self._all.find(name):
             name += "_"
+        query = {"type": "string", "description": messages.text("agent.search_query")}
         self.search_tool = ToolInfo(
             name=name,
-            description=f"Only some of {len(tools)} tools are shown. {_HOW_TO_SEARCH}",
-            input_schema={"type": "object", "properties": {"query": _QUERY}, "required": ["query"]},
+            description=messages.text("agent.search_tool", count=len(tools)),
+            input_schema={"type": "object", "properties": {"query": query}, "required": ["query"]},
             effect="read",
         )
         self.offered = Exports([*(tool for tool in tools if tool.id in self._wanted), self.search_tool])
@@ -57,7 +55,7 @@ class Shelf:
 
     def unknown(self, name: str) -> Result:
         nearest = suggest(name, [self._all.name_of(tool) for tool in self._all.tools])
-        message = f"There is no tool {shorten(name, 200)!r}.{nearest}"
+        message = messages.text("agent.unknown_tool", tool=shorten(name, 200), suggestion=nearest)
         return failure("unknown_tool", message).result(name)
 
     async def search(self, call: Call) -> Result:

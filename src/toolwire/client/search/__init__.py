@@ -1,1 +1,0 @@
-"""Finding the few tools that fit a request, among thousands."""
