@@ -100,8 +100,8 @@ def _measure(location: str, rounds: int) -> dict[str, list[float]]:
 def _seed(location: str) -> str:
     """Tools are called by Zipf's law, and a tenth of the calls are in the last hour. Returns an operator's key."""
     from toolwire import Caller
-    from toolwire.store.calls import Entry
-    from toolwire.store.counters import Counted, Mistake
+    from toolwire.store.calls import LogEntry
+    from toolwire.store.statistics import CountedCall, Mistake
     from toolwire.store.store import Store
 
     store, chance, now = Store(location), random.Random(0), time.time()
@@ -118,9 +118,9 @@ def _seed(location: str) -> str:
         names = (f"team-{rank % 2}", f"session-{n // 20}", "", f"request-{n}", tool, version)
         arguments = f'{{"item_{rank}":"part {n}","quantity":2,"tags":["blue","steel"]}}'
         details = f'{{"reason":"{_FAILURES[code]}","executed":"no"}}' if code in _FAILURES else ""
-        counted = Counted(tool, version, slip if n % 25 == 0 else ())
+        counted = CountedCall(tool, version, slip if n % 25 == 0 else ())
         store.calls.add(
-            Entry(now - age, *names, code, chance.lognormvariate(3, 1.2), arguments, details, counted)
+            LogEntry(now - age, *names, code, chance.lognormvariate(3, 1.2), arguments, details, counted)
         )
         if n % 20_000 == 0:
             store.calls.flush()

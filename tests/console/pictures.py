@@ -12,8 +12,8 @@ from playwright.async_api import async_playwright
 
 from tests.support import ROOT, echo_tool, key_for, service_of, serving
 from toolwire.core.values import to_text
-from toolwire.store.calls import Entry
-from toolwire.store.counters import Counted, Mistake
+from toolwire.store.calls import LogEntry
+from toolwire.store.statistics import CountedCall, Mistake
 
 # Calls a minute, and the median milliseconds.
 TRAFFIC = {
@@ -54,9 +54,9 @@ def made_up_call(chance, at, tool, median_ms, is_troubled):
     version = "1.1.0" if tool == "search_flights" and chance.random() < 0.1 else "1.0.0"
     ms = chance.lognormvariate(math.log(median_ms * (1 + is_troubled)), 0.45)
     slips = chance.choices(list(MISTAKES), MISTAKES.values(), k=chance.random() < 0.07)
-    counted = Counted(tool, version, (REFUSED,) if code == 40001 else tuple(slips))
+    counted = CountedCall(tool, version, (REFUSED,) if code == 40001 else tuple(slips))
     details = to_text({"reason": FAILURES[code]}) if code in FAILURES else ""
-    return Entry(
+    return LogEntry(
         at, "assistant", f"chat-{at // 20:.0f}", "", f"{at}", tool, version, code, ms, "{}", details, counted
     )
 

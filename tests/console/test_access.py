@@ -19,9 +19,9 @@ from toolwire.schema.lint.rules import RULES
 from toolwire.server import console
 from toolwire.server.console import calls
 from toolwire.server.console.charts import PERIODS
-from toolwire.server.console.language import CHINESE
+from toolwire.server.console.request import CHINESE
 from toolwire.server.run import listen, url_of
-from toolwire.store.calls import Entry
+from toolwire.store.calls import LogEntry
 from toolwire.store.database import Unavailable
 
 PATHS = ["", "/tools", "/tool", "/tool/schema", "/tool/try", "/calls", "/trace", "/sources", "/unknowns"]
@@ -168,12 +168,14 @@ async def test_a_store_that_is_down_is_named(monkeypatch):
 
 @pytest.mark.parametrize("seconds", [0, 60])
 async def test_paging_reaches_every_call_once_even_when_a_search_is_cut_short(store, monkeypatch, seconds):
-    monkeypatch.setattr(calls, "_IDS_A_STRETCH", 70)
+    monkeypatch.setattr(calls, "_IDS_PER_QUERY", 70)
     monkeypatch.setattr(calls, "_SEARCH_SECONDS", seconds)
     service = service_of(store=store)
     log = service.store.calls
     for n in range(1, 251):
-        log.add(Entry(2e9 + n, "odd" if n % 2 else "even", "s", "", f"r{n}", "echo", "1", 20000, 1, "{}", ""))
+        log.add(
+            LogEntry(2e9 + n, "odd" if n % 2 else "even", "s", "", f"r{n}", "echo", "1", 20000, 1, "{}", "")
+        )
     log.flush()
     async with signed_in(service) as session:
         seen, link = [], ["/console/calls?caller=even"]

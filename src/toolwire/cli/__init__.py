@@ -6,22 +6,7 @@ from typing import Annotated
 import typer
 
 import toolwire
-from toolwire.cli import (
-    call,
-    calls,
-    chat,
-    check,
-    copy_store,
-    demo,
-    diff,
-    export,
-    keys,
-    lint,
-    list_tools,
-    rollout,
-    serve,
-    watch,
-)
+from toolwire.cli import calls, chat, check, demo, keys, lint, rollout, serve, stores, tools
 from toolwire.cli.output import prepare_output, say
 from toolwire.core.errors import ConfigError
 from toolwire.core.result import CallError
@@ -29,18 +14,18 @@ from toolwire.core.result import CallError
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("serve")(serve.serve)
 app.command("demo")(demo.demo)
-app.command("list")(list_tools.list_tools)
-app.command("call")(call.call)
-app.command("watch")(watch.watch)
+app.command("list")(tools.list_tools)
+app.command("call")(tools.call)
+app.command("watch")(tools.watch)
 app.command("lint")(lint.lint)
-app.command("diff")(diff.diff)
-app.command("export")(export.export)
+app.command("diff")(lint.diff)
+app.command("export")(tools.export)
 app.command("check")(check.check)
 app.command("chat")(chat.chat)
 app.add_typer(keys.app, name="keys")
 app.add_typer(calls.app, name="calls")
 app.add_typer(rollout.app, name="rollout")
-app.command("copy-store")(copy_store.copy_store)
+app.command("copy-store")(stores.copy_store)
 
 
 @app.callback(invoke_without_command=True)

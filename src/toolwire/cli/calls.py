@@ -13,7 +13,7 @@ from toolwire.core.errors import ConfigError
 from toolwire.core.values import Json, decode, shorten, to_text
 
 if TYPE_CHECKING:
-    from toolwire.store.calls import CallLog, Logged
+    from toolwire.store.calls import CallLog, LoggedCall
 
 app = typer.Typer()
 
@@ -73,20 +73,20 @@ def unknown(command: typer.Context, store: StoreOption = None, as_json: AsLines 
     with open_store(store or command.obj) as opened:
         unknowns = opened.unknowns.all(limit=10**9)
     if as_json:
-        for one in unknowns:
-            show(to_text(msgspec.structs.asdict(one) | {"at": show_moment(one.at)}))
+        for write in unknowns:
+            show(to_text(msgspec.structs.asdict(write) | {"at": show_moment(write.at)}))
     elif unknowns:
         rows = [
             (
-                one.id,
-                show_moment(one.at),
-                one.caller,
-                one.tool,
-                one.idempotency_key,
-                one.request_id,
-                _arguments(one.arguments),
+                write.id,
+                show_moment(write.at),
+                write.caller,
+                write.tool,
+                write.idempotency_key,
+                write.request_id,
+                _arguments(write.arguments),
             )
-            for one in unknowns
+            for write in unknowns
         ]
         show_table(("ID", "BEGAN", "CALLER", "TOOL", "IDEMPOTENCY KEY", "REQUEST", "ARGUMENTS"), rows)
     else:
@@ -129,7 +129,7 @@ def _follow(log: "CallLog", filters: dict[str, Any], last: int, as_json: bool) -
             time.sleep(_FOLLOW_SECONDS)
 
 
-def _print(found: list["Logged"], as_json: bool) -> None:
+def _print(found: list["LoggedCall"], as_json: bool) -> None:
     for call in found:
         show(to_text(call.flat() | {"at": show_moment(call.at, "milliseconds")}) if as_json else _line(call))
 
@@ -138,7 +138,7 @@ def _arguments(arguments: Json) -> str:
     return "" if arguments is None else shorten(to_text(arguments), 120)
 
 
-def _line(call: "Logged") -> str:
+def _line(call: "LoggedCall") -> str:
     details = call.details
     marks: list[str] = [mark for mark in ("replayed", "late") if mark in details]
     marks += [f"{details['repairs']} repaired"] if "repairs" in details else []

@@ -1,8 +1,11 @@
-"""`toolwire chat`"""
+"""TODO"""
 
 import asyncio
 import contextlib
 import os
+import sys
+import threading
+from concurrent.futures import Future
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +13,6 @@ import typer
 
 from toolwire.cli.output import say, show, show_corrections
 from toolwire.cli.targets import Ca, Key, Target, fail_if_incomplete, open_access
-from toolwire.cli.terminal import read_line
 from toolwire.core.call import Call
 from toolwire.core.errors import ConfigError
 from toolwire.core.result import CallError
@@ -67,7 +69,7 @@ def chat(
             is_done = question is None or await _answer(agent, question)
             if question is None:
                 say(f"{number_of(len(await access.list_tools()), 'tool')}. Ask away; Ctrl-D ends.")
-                while (line := await read_line("> ")) is not None:
+                while (line := await _read_line("> ")) is not None:
                     if line:
                         await _answer(agent, line)
             fail_if_incomplete(access.missing_sources())
@@ -91,7 +93,7 @@ def _model(name: str | None, provider: Provider | None, base_url: str | None, pr
 
 async def _ask_user(tool: ToolInfo, call: Call) -> bool:
     """The arguments are shown whole, since they are what is being approved."""
-    answer = await read_line(f"Run {tool.name} {_arguments(call)}? [y/N] ")
+    answer = await _read_line(f"Run {tool.name} {_arguments(call)}? [y/N] ")
     if answer is None:
         say("Not run: nobody is there to approve it. Pass --yes to run calls unasked.")
     return answer is not None and answer.lower() in ("y", "yes", "是", "好")
@@ -135,3 +137,21 @@ def _show_result(called: "Called") -> None:
     show_corrections(result.corrections)
     told = to_text(result.data) if result.success else f"{result.code} {result.code.name}: {result.message}"
     say(f"← {called.name} {shorten(' '.join(told.splitlines()), _SHOWN_CHARACTERS)}")
+
+
+async def _read_line(prompt: str) -> str | None:
+    """`None` at the end of input."""
+    say(prompt, end="")
+    line: Future[bytes] = Future()
+    line.set_running_or_notify_cancel()
+    # A daemon, and unbuffered, so that Ctrl-C can end the process while it waits.
+    threading.Thread(target=lambda: line.set_result(_next_line()), daemon=True).start()
+    typed = await asyncio.wrap_future(line)
+    if not typed or not sys.stdin.isatty():
+        say("")
+    return typed.decode(sys.stdin.encoding, errors="replace").strip() if typed else None
+
+
+def _next_line() -> bytes:
+    with os.fdopen(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as source:
+        return source.readline()

@@ -5,8 +5,8 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from toolwire.cli.list_tools import fetch_tools
 from toolwire.cli.targets import is_url
+from toolwire.cli.tools import fetch_tools
 from toolwire.core.errors import ConfigError
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import Listing

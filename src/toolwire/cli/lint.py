@@ -1,22 +1,24 @@
-"""`toolwire lint`"""
+"""TODO"""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import typer
 
 from toolwire.cli.output import say, show, show_json
-from toolwire.cli.targets import AsJson, Ca, Key, fail_if_incomplete
+from toolwire.cli.targets import AsJson, Ca, Key, fail_if_incomplete, is_url
 from toolwire.core.errors import ConfigError
 from toolwire.core.tool import ToolInfo
 
 Ignore = Annotated[list[str] | None, typer.Option(metavar="RULE", help="Switch a lint rule off. Repeatable.")]
+Described = Annotated[
+    str, typer.Argument(help="A service's URL, a .py file, module:name or an exported file.")
+]
 
 
 def lint(
-    target: Annotated[
-        str, typer.Argument(help="A service's URL, a .py file, module:name or an exported file.")
-    ],
+    target: Described,
     ignore: Ignore = None,
     key: Key = None,
     ca: Ca = None,
@@ -47,3 +49,36 @@ def refuse_errors(tools: Sequence[ToolInfo], ignore: Iterable[str]) -> None:
         raise ConfigError(
             "\n".join(["--strict refuses these tools. Mend them, or pass --ignore RULE.", *errors])
         )
+
+
+def diff(
+    old: Described,
+    new: Described,
+    key: Key = None,
+    old_key: Annotated[
+        str | None, typer.Option(envvar="TOOLWIRE_OLD_KEY", help="The key for OLD, when both are URLs.")
+    ] = None,
+    ca: Ca = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what changed. Exits with 1 on a breaking change under an unchanged version."""
+    from toolwire.cli.descriptions import load_descriptions
+    from toolwire.schema.diff import diff as find_changes
+
+    # A key goes to one service only.
+    before = load_descriptions(old, old_key if is_url(new) else old_key or key, ca)
+    after = load_descriptions(new, key, ca)
+    # Before any output, because the tools of a missing source would show as added or removed.
+    fail_if_incomplete([*before.missing, *after.missing])
+    changes = find_changes(before.tools, after.tools)
+    unannounced = dict.fromkeys(change.tool for change in changes if change.unannounced)
+    if as_json:
+        show_json([dataclasses.asdict(change) | {"unannounced": change.unannounced} for change in changes])
+    else:
+        for change in changes:
+            label = "breaking" if change.breaking else "compatible"
+            show(f"{label}: {change.tool}: {change.location}: {change.message}")
+        say(f"Changes: {len(changes)}. Breaking: {sum(change.breaking for change in changes)}.")
+    if unannounced:
+        say(f"Callers of {', '.join(unannounced)} break with no new version. Raise it, or undo the change.")
+        raise typer.Exit(1)

@@ -21,24 +21,23 @@ def prepare_output() -> None:
         _DATA.reconfigure(encoding=_DATA.encoding if _DATA.isatty() else "utf-8", errors="backslashreplace")
 
 
-def inert(text: str) -> str:
+def _escape_controls(text: str) -> str:
     """Control characters could drive the terminal."""
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def say(remark: str, end: str = "\n") -> None:
-    print(inert(remark), end=end, file=sys.stderr, flush=True)
+    print(_escape_controls(remark), end=end, file=sys.stderr, flush=True)
 
 
 def show(text: str, end: str = "\n") -> None:
-    print(inert(text), end=end, file=_DATA, flush=True)
+    print(_escape_controls(text), end=end, file=_DATA, flush=True)
 
 
 def show_corrections(corrections: Iterable[Correction]) -> None:
-    for one in corrections:
-        say(
-            f"Repaired {one.field or 'the arguments'}: {to_text(one.from_)} -> {to_text(one.to)} ({one.rule})"
-        )
+    for correction in corrections:
+        before, after = to_text(correction.from_), to_text(correction.to)
+        say(f"Repaired {correction.field or 'the arguments'}: {before} -> {after} ({correction.rule})")
 
 
 def show_json(value: Json, *, indent: int = 2) -> None:
@@ -52,5 +51,5 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(inert(str(cell))) for cell in row))
+        table.add_row(*(Text(_escape_controls(str(cell))) for cell in row))
     Console(file=_DATA, width=None if _DATA.isatty() else 10_000).print(table)

@@ -10,11 +10,11 @@ from toolwire.cli.targets import AsJson
 from toolwire.core.errors import ConfigError
 
 if TYPE_CHECKING:
-    from toolwire.store.rollouts import Release
+    from toolwire.store.rollouts import Action
 
 app = typer.Typer()
 
-ToolWord = Annotated[str, typer.Argument(help="The tool's id or name.")]
+ToolName = Annotated[str, typer.Argument(help="The tool's id or name.")]
 Version = Annotated[str | None, typer.Option(help="By default the highest.")]
 
 _COLUMNS = {
@@ -59,10 +59,8 @@ def show(
         show_json(rows)
     elif rows:
         say(f"Figures for the last {since}. Latencies are estimated from buckets.")
-        show_table(
-            list(_COLUMNS.values()),
-            [["-" if row[key] is None else row[key] for key in _COLUMNS] for row in rows],
-        )
+        cells = [["-" if row[key] is None else row[key] for key in _COLUMNS] for row in rows]
+        show_table(list(_COLUMNS.values()), cells)
     else:
         say("No tool has been served from this store in several versions.")
 
@@ -70,7 +68,7 @@ def show(
 @app.command("set")
 def set_percent(
     command: typer.Context,
-    tool: ToolWord,
+    tool: ToolName,
     percent: Annotated[str, typer.Argument(help="Of sessions, from 0 to 100.")],
     version: Version = None,
     store: StoreOption = None,
@@ -80,51 +78,43 @@ def set_percent(
         share = float(percent.removesuffix("%"))
     except ValueError:
         raise ConfigError(f"A percent is a number from 0 to 100, not {percent!r}.") from None
-    _change(store or command.obj, tool, share, version)
+    _apply(store or command.obj, "set", tool, version, share)
 
 
 @app.command()
 def promote(
-    command: typer.Context, tool: ToolWord, version: Version = None, store: StoreOption = None
+    command: typer.Context, tool: ToolName, version: Version = None, store: StoreOption = None
 ) -> None:
     """Give a version every session that no higher canary takes."""
-    _change(store or command.obj, tool, 100, version)
+    _apply(store or command.obj, "promote", tool, version)
 
 
 @app.command()
 def rollback(
-    command: typer.Context, tool: ToolWord, version: Version = None, store: StoreOption = None
+    command: typer.Context, tool: ToolName, version: Version = None, store: StoreOption = None
 ) -> None:
     """Withdraw a version, also from callers who pin it."""
-    _change(store or command.obj, tool, None, version)
+    _apply(store or command.obj, "rollback", tool, version)
 
 
 @app.command()
 def restore(
-    command: typer.Context, tool: ToolWord, version: Version = None, store: StoreOption = None
+    command: typer.Context, tool: ToolName, version: Version = None, store: StoreOption = None
 ) -> None:
     """Offer a rolled-back version again, at 0% of the sessions."""
-    with open_store(store or command.obj) as opened:
-        opened.rollouts.restore(tool, version)
-        _say_state(opened.rollouts.find(tool))
+    _apply(store or command.obj, "restore", tool, version)
 
 
 @app.command()
-def reset(command: typer.Context, tool: ToolWord, store: StoreOption = None) -> None:
+def reset(command: typer.Context, tool: ToolName, store: StoreOption = None) -> None:
     """Drop a tool's overrides, so that its code decides again."""
-    with open_store(store or command.obj) as opened:
-        opened.rollouts.reset(tool)
-        _say_state(opened.rollouts.find(tool))
+    _apply(store or command.obj, "reset", tool)
 
 
-def _change(store: str | None, tool: str, percent: float | None, version: str | None) -> None:
+def _apply(
+    store: str | None, action: "Action", tool: str, version: str | None = None, percent: float | None = None
+) -> None:
     with open_store(store) as opened:
-        opened.rollouts.set(tool, percent, version)
-        _say_state(opened.rollouts.find(tool))
-
-
-def _say_state(release: "Release") -> None:
-    states = [
-        f"{version} {release.role(version)} ({share:g}%)" for version, share in release.shares().items()
-    ]
+        release = opened.rollouts.apply(action, tool, version, percent)
+    states = [f"{name} {release.role(name)} ({share:g}%)" for name, share in release.shares().items()]
     say(f"{release.tool}: {', '.join(states)}")

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from toolwire.cli.lint import refuse_errors
-from toolwire.cli.logs import prepare_logs, take_over_logs
 from toolwire.cli.output import say
-from toolwire.cli.telemetry import export_spans
+from toolwire.cli.telemetry import export_spans, prepare_logs, take_over_logs
 from toolwire.core.errors import ConfigError
 from toolwire.core.extras import require
 from toolwire.core.tool import ToolInfo

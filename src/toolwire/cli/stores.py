@@ -1,4 +1,4 @@
-"""The `--store` option, and the store that it names."""
+"""TODO"""
 
 import datetime
 import re
@@ -92,3 +92,20 @@ def show_moment(seconds: float | None, timespec: str = "seconds") -> str | None:
     if seconds is None:
         return None
     return datetime.datetime.fromtimestamp(seconds).astimezone().isoformat(timespec=timespec)
+
+
+def copy_store(
+    file: Annotated[str, typer.Argument(help="The SQLite store. Stop its services first.")],
+    url: Annotated[str, typer.Argument(help="The postgresql:// URL of an empty database.")],
+) -> None:
+    """Copy a SQLite store to PostgreSQL: claims, keys, rollouts and the call log."""
+    from toolwire.store import copy
+
+    if "://" in file or "://" not in url:
+        raise ConfigError("Give the SQLite file first, and then the postgresql:// URL.")
+    with open_store(file) as source, open_store(url) as target:
+        rows = copy.copy_store(source, target)
+    say(
+        f"Copied {rows['keys']} keys, {rows['claims']} claims, {rows['rollouts']} rollouts and {rows['calls']} calls."
+    )
+    say("Serve with the new store only: a write that one of the two has run is unknown to the other.")

@@ -29,7 +29,7 @@ class TraceParent(NamedTuple):
         return parent | {"tracestate": self.state} if self.state else parent
 
 
-carried: ContextVar[TraceParent | None] = ContextVar("carried", default=None)
+forwarded_parent: ContextVar[TraceParent | None] = ContextVar("forwarded_parent", default=None)
 """The caller's span, during a call that has none of its own."""
 
 
@@ -50,14 +50,17 @@ def _read_state(tracestate: object) -> str:
 
 
 def is_tracing() -> bool:
-    """Whether the application has set a tracer provider. Asked at every call, since it may do so at any time."""
+    """Whether the application has set a tracer provider. Asked for every request, since it may do so at any time."""
     api = sys.modules.get("opentelemetry.trace")
-    # While there is none, the public getter searches the environment. This private name only spares us that.
-    if api is None or getattr(api, "_TRACER_PROVIDER", True) is None:
+    if api is None or not hasattr(
+        api, "get_tracer_provider"
+    ):  # another thread may be halfway through the import
         return False
-    from opentelemetry import trace
-
-    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
+    # Many libraries import the API and never trace. While no provider is set, `get_tracer_provider` searches the
+    # environment, which is several times slower than seeing that only the API's own stand-in classes exist.
+    if api.TracerProvider.__subclasses__()[-1].__module__ == api.__name__:
+        return False
+    return not isinstance(api.get_tracer_provider(), (api.ProxyTracerProvider, api.NoOpTracerProvider))
 
 
 def current_parent() -> TraceParent | None:
@@ -69,7 +72,7 @@ def current_parent() -> TraceParent | None:
         if span.is_valid:
             ids = f"{span.trace_id:032x}", f"{span.span_id:016x}", f"{span.trace_flags:02x}"
             return TraceParent(*ids, span.trace_state.to_header())
-    return carried.get()
+    return forwarded_parent.get()
 
 
 def trace_fields() -> dict[str, str]:

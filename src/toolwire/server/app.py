@@ -37,7 +37,7 @@ from toolwire.server.http import (
 )
 from toolwire.server.lists import Lists
 from toolwire.server.mcp.route import McpRoute
-from toolwire.server.readings import Readings
+from toolwire.server.metrics import MetricsSnapshots
 from toolwire.server.stopping import Stopping
 from toolwire.service.hosting import hosting_of_app
 from toolwire.service.service import Service
@@ -103,7 +103,7 @@ class App:
         self._authenticator = authenticator
         self._holder = _ServiceHolder(service, self.stopping)
         self._console = ConsoleRoute(service, authenticator)
-        self._readings = Readings(service)
+        self._snapshots = MetricsSnapshots(service)
         self._descriptors = Lists(service, "gbz185", lambda tool, _: gbz_service.write_descriptor(tool))
         self._metas = Lists(service, "function-call", lambda tool, _: function_call.write_meta(tool))
         self._routes = {
@@ -218,10 +218,8 @@ class App:
         await respond(exchange.send, text, media_type=b"text/plain; version=0.0.4; charset=utf-8")
 
     def _scrape(self) -> bytes:
-        from toolwire.server.metrics import write_metrics  # slow to import, and many are never scraped
-
         try:
-            return write_metrics(self._readings.of_all_workers())
+            return self._snapshots.scrape()
         except OSError as error:
             raise failure("overloaded", messages.text("http.metrics", cause=error.strerror)) from None
 
@@ -242,10 +240,10 @@ class App:
             except ConfigError as error:
                 return await send({"type": "lifespan.startup.failed", "message": str(error)})
             if self.workers_folder is not None:
-                self._readings.share(self.workers_folder)
+                self._snapshots.share(self.workers_folder)
             await send({"type": "lifespan.startup.complete"})
             await receive()
-        self._readings.close()
+        self._snapshots.close()
         return await send({"type": "lifespan.shutdown.complete"})
 
 

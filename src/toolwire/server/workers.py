@@ -31,7 +31,7 @@ def run_workers(count: int, work: Work, announce: Callable[[str], None]) -> None
         signal.signal(number, lambda number, _: signals.append(number))
     workers = dict(_start(work) for _ in range(count))
     try:
-        descriptions = [_first_word(report, signals) for report in workers.values()]
+        descriptions = [_await_ready(report, signals) for report in workers.values()]
         if not signals:
             announce(descriptions[0])
         while not signals:
@@ -52,26 +52,26 @@ def run_workers(count: int, work: Work, announce: Callable[[str], None]) -> None
 
 def _start(work: Work) -> tuple[BaseProcess, Connection]:
     ours, theirs = _processes.Pipe(duplex=False)
-    worker = _processes.Process(target=_be_worker, args=(work, theirs))
+    worker = _processes.Process(target=_run_worker, args=(work, theirs))
     with theirs:
         worker.start()
     return worker, ours
 
 
-def _first_word(report: Connection, signals: list[int]) -> str:
+def _await_ready(report: Connection, signals: list[int]) -> str:
     while not signals:
         if report.poll(_TICK_SECONDS):
             try:
-                word: str | ConfigError = report.recv()
+                answer: str | ConfigError = report.recv()
             except EOFError:
-                word = ConfigError("A worker ended before it was ready.")
-            if isinstance(word, ConfigError):
-                raise word
-            return word
+                answer = ConfigError("A worker ended before it was ready.")
+            if isinstance(answer, ConfigError):
+                raise answer
+            return answer
     return ""
 
 
-def _be_worker(work: Work, report: Connection) -> None:
+def _run_worker(work: Work, report: Connection) -> None:
     def end_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()

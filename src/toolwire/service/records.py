@@ -11,13 +11,13 @@ from toolwire.core.values import Json, JsonObject, encode, shorten, storable, to
 from toolwire.schema.secrets import Secrets
 from toolwire.schema.shape import Graph
 from toolwire.service.invocation import Invocation
-from toolwire.store.calls import Entry
-from toolwire.store.counters import REFUSED, Counted, Mistake
+from toolwire.store.calls import LogEntry
+from toolwire.store.statistics import REFUSED, CountedCall, Mistake
 
 _MAX_CORRECTIONS = 20
-_UNKNOWN_TOOL = Counted("(unknown)", "")
+_UNKNOWN_TOOL = CountedCall("(unknown)", "")
 _SUPPLIED = ("context", "input_from")
-_without_mistakes = functools.lru_cache(maxsize=4096)(Counted)
+_without_mistakes = functools.lru_cache(maxsize=4096)(CountedCall)
 _BY_NAME_ALONE = Secrets(Graph({}).root, are_declared=False)
 _INDEX = re.compile(r"\[[0-9]+\]")
 
@@ -39,9 +39,9 @@ class Records:
     def _shows_arguments(self, invocation: Invocation) -> bool:
         return self.with_arguments and (invocation.versions is None or invocation.versions.logs_arguments)
 
-    def entry(self, invocation: Invocation, result: Result) -> Entry:
+    def entry(self, invocation: Invocation, result: Result) -> LogEntry:
         request, trace_id = invocation.request, invocation.request.trace_id
-        return Entry(
+        return LogEntry(
             time.time() - result.cost_time / 1000,
             invocation.caller.name,
             request.session_id,
@@ -62,11 +62,11 @@ class Records:
             return self.arguments(invocation, _BY_NAME_ALONE.mask(invocation.call.arguments))
         return invocation.logged_arguments
 
-    def _counted(self, invocation: Invocation, result: Result) -> Counted:
+    def _counted(self, invocation: Invocation, result: Result) -> CountedCall:
         if invocation.versions is None:
             return _UNKNOWN_TOOL
         if invocation.tool is None:
-            return Counted(invocation.versions.id, "", (), result.replayed)
+            return CountedCall(invocation.versions.id, "", (), result.replayed)
         if result.error is None and not result.corrections:
             return _without_mistakes(invocation.versions.id, invocation.tool.version)
         found = [
@@ -86,7 +86,7 @@ class Records:
             )
             for field, rule, example in found
         )
-        return Counted(invocation.versions.id, invocation.tool.version, mistakes)
+        return CountedCall(invocation.versions.id, invocation.tool.version, mistakes)
 
     def _details(self, invocation: Invocation, result: Result) -> str:
         details: JsonObject = {}

@@ -12,9 +12,8 @@ import msgspec
 
 from toolwire.core.result import Code
 from toolwire.core.values import MAX_IDENTIFIER, Json, JsonObject, decode, storable
-from toolwire.store.counters import CallCounters, Counted
-from toolwire.store.database import Connection, Database, Row, Unavailable, change_rows
-from toolwire.store.statistics import write_counts
+from toolwire.store.database import Database, DatabaseConnection, Row, Unavailable, change_rows
+from toolwire.store.statistics import CallCounters, CountedCall, write_counts
 from toolwire.store.writer import Writer
 
 logger = logging.getLogger("toolwire")
@@ -23,10 +22,10 @@ FLUSH_SECONDS = 0.2
 
 _MAX_WAITING = 50_000
 _RETRY_SECONDS = 2.0
-_MAX_A_FLUSH = 5000
+_MAX_PER_FLUSH = 5000
 
 
-class Entry(msgspec.Struct, frozen=True, gc=False):
+class LogEntry(msgspec.Struct, frozen=True, gc=False):
     """A call as it is written."""
 
     at: float
@@ -43,7 +42,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     """JSON, or empty if they were left out."""
     details: str
     """A JSON object of what few calls have, such as an error or corrections. Empty if there is none."""
-    counted: Counted | None = None
+    counted: CountedCall | None = None
     """No column. `None` for a call's second record, which must not count again."""
 
     def row(self) -> Row:
@@ -55,7 +54,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
         return (row[0], *map(storable, row[1:7]), *row[7:])
 
 
-class Logged(msgspec.Struct):
+class LoggedCall(msgspec.Struct):
     """A call as it is read."""
 
     id: int
@@ -77,7 +76,7 @@ class Logged(msgspec.Struct):
         return fields | details
 
 
-_COLUMNS = ", ".join(Entry.__struct_fields__[:-1])
+_COLUMNS = ", ".join(LogEntry.__struct_fields__[:-1])
 _FILTERS = {
     "caller": "caller = ?",
     "tool": "tool = ?",
@@ -90,7 +89,7 @@ _FILTERS = {
 }
 
 
-def insert_entries(connection: Connection, rows: Sequence[Row]) -> None:
+def insert_entries(connection: DatabaseConnection, rows: Sequence[Row]) -> None:
     """The transaction must be `alone`."""
     change_rows(connection, f"INSERT INTO toolwire_calls ({_COLUMNS}) VALUES {{rows}}", rows)
 
@@ -103,33 +102,33 @@ class CallLog:
         """Whether the last try at writing failed."""
         self._database = database
         self._writer = writer
-        self._arrived: deque[Entry] = deque()
+        self._arrived: deque[LogEntry] = deque()
         self._waiting: deque[Row] = deque()
-        self._tally = CallCounters()
+        self._counters = CallCounters()
         self._uncommitted: tuple[dict[Any, Any], dict[Any, Any]] | None = None
         self._reported = 0
         self._due = 0.0
         self._counting = threading.Lock()
         self._flushing = threading.Lock()
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: LogEntry) -> None:
         self._arrived.append(entry)
-        if len(self._arrived) > _MAX_A_FLUSH:  # the writer is held up
-            self._take_in()
+        if len(self._arrived) > _MAX_PER_FLUSH:  # the writer is held up
+            self._count_arrivals()
         self._writer.ensure_running()
 
     @contextmanager
-    def tally(self) -> Iterator[CallCounters]:
+    def counters(self) -> Iterator[CallCounters]:
         """Every call of this process so far, whatever became of its record."""
-        self._take_in()
+        self._count_arrivals()
         with self._counting:
-            yield self._tally
+            yield self._counters
 
-    def _take_in(self) -> None:
+    def _count_arrivals(self) -> None:
         with self._counting:
             entries = [self._arrived.popleft() for _ in range(len(self._arrived))]
-            self._tally.add(
-                (one.at, one.code, one.duration_ms, one.counted) for one in entries if one.counted
+            self._counters.add(
+                (entry.at, entry.code, entry.duration_ms, entry.counted) for entry in entries if entry.counted
             )
             kept = entries[: max(0, _MAX_WAITING - len(self._waiting))]
             self._waiting.extend([entry.row() for entry in kept])
@@ -137,20 +136,20 @@ class CallLog:
 
     @property
     def is_pending(self) -> bool:
-        return bool(self._arrived or self._waiting or self._tally.unwritten)
+        return bool(self._arrived or self._waiting or self._counters.unwritten)
 
     def perform(self) -> None:
         if time.monotonic() >= self._due:
             is_written = self._write()
             self.is_failing = not is_written
-            is_behind = len(self._waiting) >= _MAX_A_FLUSH
+            is_behind = len(self._waiting) >= _MAX_PER_FLUSH
             self._due = time.monotonic() + (
                 _RETRY_SECONDS if not is_written else 0 if is_behind else FLUSH_SECONDS
             )
 
     def flush(self) -> None:
         """Write all that waits, now."""
-        while self._write() and len(self._waiting) >= _MAX_A_FLUSH // 10:
+        while self._write() and len(self._waiting) >= _MAX_PER_FLUSH // 10:
             pass
         self._write()
 
@@ -163,11 +162,11 @@ class CallLog:
 
     def _write(self) -> bool:
         with self._flushing:
-            with self.tally() as tally:
+            with self.counters() as counters:
                 if self._uncommitted is None:
-                    self._uncommitted = (tally.unwritten, tally.unwritten_mistakes)
-                    tally.unwritten, tally.unwritten_mistakes = {}, {}
-            entries = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MAX_A_FLUSH))]
+                    self._uncommitted = (counters.unwritten, counters.unwritten_mistakes)
+                    counters.unwritten, counters.unwritten_mistakes = {}, {}
+            entries = [self._waiting.popleft() for _ in range(min(len(self._waiting), _MAX_PER_FLUSH))]
             dropped = self.dropped - self._reported
             if not entries and not dropped and not self._uncommitted[0]:
                 self._uncommitted = None
@@ -216,7 +215,7 @@ class CallLog:
         code: int | None = None,
         failed: bool = False,
         **filters: Any,
-    ) -> list[Logged]:
+    ) -> list[LoggedCall]:
         """The newest calls that fit, newest first; with `after`, the oldest, oldest first. See `_FILTERS`."""
         given = {_FILTERS[name]: value for name, value in filters.items() if value is not None}
         if code is not None:
@@ -224,26 +223,26 @@ class CallLog:
         # Spelled out, so that the planner sees that the partial indexes apply.
         fixed = ["code <> 20000"] if failed or code not in (None, Code.SUCCESS) else []
         if trace_id is None:
-            ways = [given]
+            queries = [given]
         else:
-            ways = [given | {"trace_id <> '' AND trace_id = ?": trace_id}]
-            ways.append(given | {"trace_id = '' AND session_id = ?": trace_id})
+            queries = [given | {"trace_id <> '' AND trace_id = ?": trace_id}]
+            queries.append(given | {"trace_id = '' AND session_id = ?": trace_id})
         oldest_first = filters.get("after") is not None
         rows = [
             row
-            for way in ways
+            for conditions in queries
             for row in self._database.query(
-                f"""SELECT id, {_COLUMNS} FROM toolwire_calls WHERE {" AND ".join(["TRUE", *fixed, *way])}
+                f"""SELECT id, {_COLUMNS} FROM toolwire_calls WHERE {" AND ".join(["TRUE", *fixed, *conditions])}
                     ORDER BY id {"ASC" if oldest_first else "DESC"} LIMIT ?""",
-                *(storable(value) if isinstance(value, str) else value for value in way.values()),
+                *(storable(value) if isinstance(value, str) else value for value in conditions.values()),
                 limit,
             )
         ]
         return [_read(row) for row in sorted(rows, reverse=not oldest_first)[:limit]]
 
 
-def _read(row: Row) -> Logged:
-    logged = Logged(*row)
+def _read(row: Row) -> LoggedCall:
+    logged = LoggedCall(*row)
     logged.trace_id = logged.trace_id or logged.session_id
     logged.arguments, logged.details = decode(row[-2] or "null"), decode(row[-1] or "{}")
     return logged

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from toolwire.core.limits import Limits
 from toolwire.core.values import storable, to_text
 from toolwire.store.claim_states import Claim, ClaimState, Move
-from toolwire.store.database import Connection, Row, change_rows, query_rows
+from toolwire.store.database import DatabaseConnection, Row, change_rows, query_rows
 
 _CANCELLATION_SECONDS = 3600.0
 
@@ -96,7 +96,7 @@ class Ending(NamedTuple):
 
 
 def insert(
-    connection: Connection, claims: Sequence[Claim], process: str, now: float, expires_at: float
+    connection: DatabaseConnection, claims: Sequence[Claim], process: str, now: float, expires_at: float
 ) -> bool:
     """Whether every key was free. The rows are sorted, so that two replicas never wait for each other."""
     rows = [
@@ -112,7 +112,7 @@ def insert(
     return change_rows(connection, _INSERT, rows) == len(rows)
 
 
-def record_result_schemas(connection: Connection, claims: Sequence[Claim]) -> None:
+def record_result_schemas(connection: DatabaseConnection, claims: Sequence[Claim]) -> None:
     """For the commands that settle an unknown outcome, which see only the store."""
     sql = """INSERT INTO toolwire_result_schemas VALUES {rows}
              ON CONFLICT (tool) DO UPDATE SET result_schema = excluded.result_schema"""
@@ -120,7 +120,7 @@ def record_result_schemas(connection: Connection, claims: Sequence[Claim]) -> No
     change_rows(connection, sql, sorted(schemas.items()))
 
 
-def end(connection: Connection, endings: Sequence[Ending], now: float, limits: Limits) -> None:
+def end(connection: DatabaseConnection, endings: Sequence[Ending], now: float, limits: Limits) -> None:
     by_move: defaultdict[Move, list[Row]] = defaultdict(list)
     for claim, move, outcome, resumed in endings:
         if move not in _END:
@@ -138,7 +138,7 @@ def end(connection: Connection, endings: Sequence[Ending], now: float, limits: L
         change_rows(connection, _END[move], rows)
 
 
-def record_traces(connection: Connection, endings: Sequence[Ending]) -> None:
+def record_traces(connection: DatabaseConnection, endings: Sequence[Ending]) -> None:
     """Note when the latest write of each trace began. See `reuse_request_id`."""
     began: dict[str, float] = {}
     for claim, move, *_ in endings:
@@ -149,24 +149,24 @@ def record_traces(connection: Connection, endings: Sequence[Ending]) -> None:
     change_rows(connection, sql, sorted(began.items()))
 
 
-def revive(connection: Connection, claims: Sequence[Claim], process: str) -> None:
+def revive(connection: DatabaseConnection, claims: Sequence[Claim], process: str) -> None:
     rows = [(claim.id, claim.attempt, process) for claim in claims]
     change_rows(connection, Move.REVIVE.sql(_OF_ATTEMPT, "holder = column3, ended_at = 0", _GIVEN), rows)
 
 
-def cancel(connection: Connection, requests: Sequence[str], now: float) -> None:
+def cancel(connection: DatabaseConnection, requests: Sequence[str], now: float) -> None:
     """A row of its own, because a cancel may reach the store before the claim that it is about."""
     rows = [(request, now + _CANCELLATION_SECONDS) for request in sorted(requests)]
     change_rows(connection, "INSERT INTO toolwire_cancellations VALUES {rows} ON CONFLICT DO NOTHING", rows)
 
 
-def abandon(connection: Connection, waits: Sequence[tuple[str, str]]) -> None:
+def abandon(connection: DatabaseConnection, waits: Sequence[tuple[str, str]]) -> None:
     """Each is a claim's id and the request that has stopped waiting for it."""
     sql = f"UPDATE toolwire_claims SET waiter_process = NULL {_GIVEN} WHERE id = column1 AND waiter = column2"
     change_rows(connection, sql, waits)
 
 
-def deliver(connection: Connection, waits: Sequence[tuple[str, str]]) -> None:
+def deliver(connection: DatabaseConnection, waits: Sequence[tuple[str, str]]) -> None:
     """Each is a claim's id and the request that was answered. From now on only a key finds the claim."""
     deleted = change_rows(
         connection, Move.DELIVER_UNKEYED.sql(f"{_DELIVERED} AND idempotency_key = ''"), waits
@@ -176,7 +176,7 @@ def deliver(connection: Connection, waits: Sequence[tuple[str, str]]) -> None:
         change_rows(connection, sql, waits)
 
 
-def hold_back_contested(connection: Connection, claims: Sequence[Claim]) -> set[Claim]:
+def hold_back_contested(connection: DatabaseConnection, claims: Sequence[Claim]) -> set[Claim]:
     """Make those of the new claims wait that have an identical call beside them, or were cancelled already."""
     sql = """SELECT identity FROM toolwire_claims LEFT JOIN toolwire_cancellations ON request = waiter
              WHERE identity IN (VALUES {rows}) GROUP BY identity
@@ -189,11 +189,11 @@ def hold_back_contested(connection: Connection, claims: Sequence[Claim]) -> set[
     return waiting
 
 
-def find(connection: Connection, id: str, now: float) -> ExistingClaim | None:
+def find(connection: DatabaseConnection, id: str, now: float) -> ExistingClaim | None:
     return next(map(_existing, connection.query(f"{_SELECT} WHERE id = ?", now, id)), None)
 
 
-def find_identical(connection: Connection, identity: str, lapse_seconds: float) -> IdenticalCalls:
+def find_identical(connection: DatabaseConnection, identity: str, lapse_seconds: float) -> IdenticalCalls:
     """`ended_at` is 0 until a call ends."""
     now = connection.now()
     found, waiters_by_process = IdenticalCalls([], set(), [], now, set()), defaultdict[str, set[str]](set)
@@ -210,12 +210,12 @@ def find_identical(connection: Connection, identity: str, lapse_seconds: float) 
     return found
 
 
-def start(connection: Connection, claim: Claim) -> bool:
+def start(connection: DatabaseConnection, claim: Claim) -> bool:
     claim.started_at = connection.now()
     return bool(connection.change(Move.START.sql("id = ? AND attempt = ?"), claim.id, claim.attempt))
 
 
-def adopt(connection: Connection, abandoned: ExistingClaim, waiter: str, process: str) -> bool:
+def adopt(connection: DatabaseConnection, abandoned: ExistingClaim, waiter: str, process: str) -> bool:
     """Of several calls that found the same abandoned claim, one succeeds."""
     sql = "UPDATE toolwire_claims SET waiter = ?, waiter_process = ? WHERE id = ? AND waiter = ?"
     is_adopted = connection.change(sql, waiter, process, abandoned.id, abandoned.waiter)
@@ -224,11 +224,11 @@ def adopt(connection: Connection, abandoned: ExistingClaim, waiter: str, process
     return bool(is_adopted)
 
 
-def forget_cancellation(connection: Connection, request: str) -> None:
+def forget_cancellation(connection: DatabaseConnection, request: str) -> None:
     connection.change("DELETE FROM toolwire_cancellations WHERE request = ?", request)
 
 
-def resume(connection: Connection, claim: Claim, forwarded: ExistingClaim, process: str) -> bool:
+def resume(connection: DatabaseConnection, claim: Claim, forwarded: ExistingClaim, process: str) -> bool:
     """Take over a forwarded claim under the same key."""
     claim.started_at = connection.now()
     changes = """attempt = ?, holder = ?, ended_at = 0,
@@ -237,7 +237,7 @@ def resume(connection: Connection, claim: Claim, forwarded: ExistingClaim, proce
     return bool(connection.change(Move.RESUME.sql("id = ? AND attempt = ?", changes), *values))
 
 
-def reuse_request_id(connection: Connection, claim: Claim) -> bool:
+def reuse_request_id(connection: DatabaseConnection, claim: Claim) -> bool:
     """Free a key that is derived from a request id, if the caller has had its answer and moved on.
 
     Only a write of the same trace that began after that call had ended shows that it has.

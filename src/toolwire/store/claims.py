@@ -14,7 +14,7 @@ from toolwire.core.limits import Limits
 from toolwire.store import claim_rows
 from toolwire.store.claim_rows import Ending, ExistingClaim
 from toolwire.store.claim_states import Claim, ClaimState, Move
-from toolwire.store.database import Connection, Database, Unavailable
+from toolwire.store.database import Database, DatabaseConnection, Unavailable
 from toolwire.store.leases import Leases
 from toolwire.store.writer import Writer
 
@@ -141,7 +141,9 @@ class Claims:
         """A request that another process may be serving has been cancelled."""
         self._submit(_Cancel(request))
 
-    def read(self, query: Callable[[Connection], T], shared_as: str | None = None) -> "asyncio.Future[T]":
+    def read(
+        self, query: Callable[[DatabaseConnection], T], shared_as: str | None = None
+    ) -> "asyncio.Future[T]":
         """Run `query` after all that is queued. Queries that wait together under one `shared_as` run once."""
 
         def work() -> T:
@@ -150,7 +152,9 @@ class Claims:
 
         return self._ask(work, shared_as)
 
-    def write(self, change: Callable[[Connection], T], holding: Claim | None = None) -> "asyncio.Future[T]":
+    def write(
+        self, change: Callable[[DatabaseConnection], T], holding: Claim | None = None
+    ) -> "asyncio.Future[T]":
         """Run `change` in a transaction of its own. `holding` is a claim that it may take, which must be ended."""
 
         def work() -> T:
@@ -270,7 +274,7 @@ class Claims:
             claim.started_at = now
         return existing
 
-    def _renew(self, connection: Connection, now: float) -> None:
+    def _renew(self, connection: DatabaseConnection, now: float) -> None:
         self._renewed_at = time.monotonic()
         if not self._leases.renew(connection, now):
             running = [claim for claim in self._held if claim.state is ClaimState.RUNNING]
@@ -321,7 +325,9 @@ class Claims:
         _resolve(answers)
 
 
-def _find_holders(connection: Connection, claims: list[Claim], now: float) -> dict[Claim, ExistingClaim]:
+def _find_holders(
+    connection: DatabaseConnection, claims: list[Claim], now: float
+) -> dict[Claim, ExistingClaim]:
     holders = {}
     for claim in claims:
         if claim.key:

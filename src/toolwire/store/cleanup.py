@@ -4,13 +4,12 @@ import contextlib
 import time
 
 from toolwire.core.limits import Limits
-from toolwire.store.counters import DAY, HOUR, MINUTE
-from toolwire.store.database import Connection, Database, Unavailable
+from toolwire.store.database import Database, DatabaseConnection, Unavailable
 from toolwire.store.leases import IS_IN_USE, Leases
-from toolwire.store.statistics import MINUTES_KEPT
+from toolwire.store.statistics import DAY, HOUR, MINUTE, MINUTES_KEPT
 
 _EVERY_SECONDS = 10.0
-_ROWS_A_TURN = 2000
+_ROWS_PER_RUN = 2000
 _RECORDS_IN_MEMORY = 10_000
 
 
@@ -34,7 +33,9 @@ class Cleanup:
             now = connection.now()
             sql = """DELETE FROM toolwire_claims WHERE expires_at < ? AND id IN
                      (SELECT id FROM toolwire_claims WHERE expires_at < ? AND holder IS NULL LIMIT ?)"""
-            deleted = max(connection.change(sql, now, now, _ROWS_A_TURN), self._old_calls(connection, now))
+            deleted = max(
+                connection.change(sql, now, now, _ROWS_PER_RUN), self._delete_old_calls(connection, now)
+            )
             oldest = int(now - self._limits.log_seconds)
             for span, before in ((MINUTE, int(now) - MINUTES_KEPT), (HOUR, oldest)):
                 connection.change(
@@ -49,12 +50,12 @@ class Cleanup:
                 f"DELETE FROM toolwire_leases WHERE renewed_at < ? AND NOT {IS_IN_USE}", now - HOUR
             )
         pause = min(_EVERY_SECONDS, self._limits.claim_seconds, self._limits.log_seconds)
-        self._due = time.monotonic() + (pause if deleted < _ROWS_A_TURN else 0)
+        self._due = time.monotonic() + (pause if deleted < _ROWS_PER_RUN else 0)
 
-    def _old_calls(self, connection: Connection, now: float) -> int:
+    def _delete_old_calls(self, connection: DatabaseConnection, now: float) -> int:
         """Ids follow time closely enough that only the oldest rows need a look."""
         keep = self._limits.log_records
         keep = min(keep, _RECORDS_IN_MEMORY) if self._database.is_private else keep
         sql = """DELETE FROM toolwire_calls WHERE id IN (SELECT id FROM toolwire_calls ORDER BY id LIMIT ?)
                  AND (at < ? OR id <= (SELECT max(id) FROM toolwire_calls) - ?)"""
-        return connection.change(sql, _ROWS_A_TURN, now - self._limits.log_seconds, keep)
+        return connection.change(sql, _ROWS_PER_RUN, now - self._limits.log_seconds, keep)

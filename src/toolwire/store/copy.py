@@ -2,7 +2,7 @@
 
 from toolwire.core.errors import ConfigError
 from toolwire.store.claim_states import UNSETTLED
-from toolwire.store.database import Connection, change_rows
+from toolwire.store.database import DatabaseConnection, change_rows
 from toolwire.store.store import Store
 
 _TABLES = (
@@ -17,7 +17,7 @@ _TABLES = (
     "traces",
     "result_schemas",
 )
-_ROWS_A_READ = 5000
+_ROWS_PER_READ = 5000
 
 
 def copy_store(source: Store, target: Store) -> dict[str, int]:
@@ -40,11 +40,11 @@ def copy_store(source: Store, target: Store) -> dict[str, int]:
     return copied
 
 
-def _copy_table(old: Connection, new: Connection, table: str) -> int:
+def _copy_table(old: DatabaseConnection, new: DatabaseConnection, table: str) -> int:
     new.change(f"DELETE FROM {table}")
     copied, last = 0, -1
     sql = f"SELECT rowid, * FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?"
-    while rows := old.query(sql, last, _ROWS_A_READ):
+    while rows := old.query(sql, last, _ROWS_PER_READ):
         copied += change_rows(new, f"INSERT INTO {table} VALUES {{rows}}", [row[1:] for row in rows])
         last = rows[-1][0]
     return copied

@@ -9,14 +9,14 @@ from typing import Any, Protocol
 
 Row = tuple[Any, ...]
 
-_ROWS_A_STATEMENT = 500
+_ROWS_PER_STATEMENT = 500
 
 
 class Unavailable(Exception):
     """The database is locked, full or out of reach."""
 
 
-class Connection(Protocol):
+class DatabaseConnection(Protocol):
     def query(self, sql: str, *values: object) -> list[Row]: ...
 
     def change(self, sql: str, *values: object) -> int:
@@ -34,7 +34,7 @@ class Connection(Protocol):
     def close(self) -> None: ...
 
 
-def change_rows(connection: Connection, sql: str, rows: Sequence[Row]) -> int:
+def change_rows(connection: DatabaseConnection, sql: str, rows: Sequence[Row]) -> int:
     """Run `sql` with `rows` in place of `{rows}`.
 
     Not `executemany`, which gives up the GIL for each row and then waits for a busy event loop to return it.
@@ -42,14 +42,14 @@ def change_rows(connection: Connection, sql: str, rows: Sequence[Row]) -> int:
     return sum(connection.change(*statement) for statement in _statements(sql, rows))
 
 
-def query_rows(connection: Connection, sql: str, rows: Sequence[Row]) -> list[Row]:
+def query_rows(connection: DatabaseConnection, sql: str, rows: Sequence[Row]) -> list[Row]:
     """As `change_rows`, for a query."""
     return [found for statement in _statements(sql, rows) for found in connection.query(*statement)]
 
 
 def _statements(sql: str, rows: Sequence[Row]) -> Iterator[Row]:
-    for start in range(0, len(rows), _ROWS_A_STATEMENT):
-        chunk = rows[start : start + _ROWS_A_STATEMENT]
+    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+        chunk = rows[start : start + _ROWS_PER_STATEMENT]
         marks = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
         yield (sql.format(rows=marks), *itertools.chain.from_iterable(chunk))
 
@@ -71,12 +71,12 @@ class Database(ABC):
 
     def __init__(self, size: int) -> None:
         self.after_announcing: Callable[[], None] = lambda: None
-        self._idle: queue.LifoQueue[Connection | None] = queue.LifoQueue()
+        self._idle: queue.LifoQueue[DatabaseConnection | None] = queue.LifoQueue()
         for _ in range(size):
             self._idle.put(None)
 
     @abstractmethod
-    def _connect(self) -> Connection: ...
+    def _connect(self) -> DatabaseConnection: ...
 
     def _describe(self, error: Exception) -> str:
         return str(error)
@@ -86,7 +86,7 @@ class Database(ABC):
         return True
 
     @contextmanager
-    def connection(self) -> Iterator[Connection]:
+    def connection(self) -> Iterator[DatabaseConnection]:
         """Raises `Unavailable` for any error of the database."""
         connection = self._idle.get()
         try:
@@ -102,12 +102,12 @@ class Database(ABC):
             self._idle.put(connection)
 
     @contextmanager
-    def transaction(self, *, alone: bool = False) -> Iterator[Connection]:
+    def transaction(self, *, alone: bool = False) -> Iterator[DatabaseConnection]:
         with self.connection() as connection, connection.transaction(alone=alone):
             yield connection
 
     @contextmanager
-    def announcing(self) -> Iterator[Connection]:
+    def announcing(self) -> Iterator[DatabaseConnection]:
         """A transaction that changes what running services hold in memory."""
         with self.transaction() as connection:
             # First, so that its lock puts such changes in a line.

@@ -10,9 +10,9 @@ import time
 from toolwire.core.call import new_id
 from toolwire.core.result import Code
 from toolwire.core.values import to_text
-from toolwire.store.calls import Entry, insert_entries
+from toolwire.store.calls import LogEntry, insert_entries
 from toolwire.store.claim_states import UNSETTLED, Move
-from toolwire.store.database import Connection, Database
+from toolwire.store.database import Database, DatabaseConnection
 
 # Longer than the pause between a live process's tries at a store that has been down.
 _CONFIRM_SECONDS = 0.75
@@ -38,7 +38,7 @@ class Leases:
         self._suspected_since: dict[tuple[str, float], float] = {}
         """By process and the time of its last renewal."""
 
-    def renew(self, connection: Connection, now: float) -> bool:
+    def renew(self, connection: DatabaseConnection, now: float) -> bool:
         """Renew this process's lease. False if it had none: it is new, or was declared dead."""
         if connection.change(
             "UPDATE toolwire_leases SET renewed_at = ? WHERE process = ?", now, self.process
@@ -67,7 +67,7 @@ class Leases:
             self.expire()
 
 
-def _declare_dead(connection: Connection, process: str, renewed_at: float) -> None:
+def _declare_dead(connection: DatabaseConnection, process: str, renewed_at: float) -> None:
     sql = "DELETE FROM toolwire_leases WHERE process = ? AND renewed_at = ?"
     if not connection.change(sql, process, renewed_at):
         return  # it has just renewed, or another observer was first
@@ -75,7 +75,9 @@ def _declare_dead(connection: Connection, process: str, renewed_at: float) -> No
     sql = f"""SELECT created_at, caller, session_id, request_id, tool, arguments FROM toolwire_claims
               WHERE {held} AND state = 'running' ORDER BY created_at"""
     records = [
-        Entry(at, caller, session_id, "", request_id, tool, "", int(Code.SERVER_ERROR), 0.0, arguments, _DIED)
+        LogEntry(
+            at, caller, session_id, "", request_id, tool, "", int(Code.SERVER_ERROR), 0.0, arguments, _DIED
+        )
         for at, caller, session_id, request_id, tool, arguments in connection.query(sql, process)
     ]
     insert_entries(connection, [record.row() for record in records])

@@ -2,7 +2,7 @@
 
 from toolwire.core.call import new_id
 from toolwire.core.errors import ConfigError
-from toolwire.store.database import Connection, Database
+from toolwire.store.database import Database, DatabaseConnection
 
 MIGRATIONS = [
     """
@@ -168,7 +168,7 @@ def migrate(database: Database) -> str:
     return str(id)
 
 
-def _upgrade(connection: Connection, database: Database) -> tuple[str, int]:
+def _upgrade(connection: DatabaseConnection, database: Database) -> tuple[str, int]:
     if not connection.query(database.table_named, "toolwire_meta"):
         connection.change(_META)
     if not connection.query("SELECT id FROM toolwire_meta"):

@@ -1,14 +1,17 @@
 """Operators' word on which versions run, and the versions that they can choose from."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from toolwire.core import messages
 from toolwire.core.errors import ConfigError, suggest
 from toolwire.core.tool import Tool, version_order
 from toolwire.core.values import JsonObject
 from toolwire.core.versions import Overrides, Split, split
-from toolwire.store.database import Connection, Database, change_rows
+from toolwire.store.database import Database, DatabaseConnection, change_rows
 from toolwire.store.statistics import Statistics, Summary
+
+Action = Literal["set", "promote", "rollback", "restore", "reset"]
 
 _OVERRIDE = """INSERT INTO toolwire_rollouts VALUES (?, ?, ?)
                ON CONFLICT (tool, version) DO UPDATE SET percent = excluded.percent"""
@@ -71,13 +74,25 @@ class Rollouts:
         """By id or name. Raises `ConfigError`."""
         return _find(self.all(), tool)
 
+    def apply(self, action: Action, tool: str, version: str | None, percent: float | None) -> Release:
+        """Carry out an action of `toolwire rollout`, the console or `/admin`, and return the tool's new state."""
+        if (percent is None) == (action == "set"):
+            raise ConfigError(messages.text("admin.percent_needs_set"))
+        if action == "reset":
+            self.reset(tool)
+        elif action == "restore":
+            self.restore(tool, version)
+        else:
+            self.set(tool, 100 if action == "promote" else percent, version)
+        return self.find(tool)
+
     def set(self, tool: str, percent: float | None, version: str | None = None) -> None:
         """Give a version `percent` of the sessions, or roll it back with `None`.
 
         Without `version` it is the highest. A rollback repeated by mistake thus takes no second version with it.
         """
         if percent is not None and not 0 <= percent <= 100:
-            raise ConfigError(f"A percent is from 0 to 100, not {percent:g}.")
+            raise ConfigError(messages.text("admin.percent_range", percent=percent))
         with self._database.announcing() as connection:
             release = _find(_releases(connection), tool)
             version = _version_of(release, version)
@@ -85,7 +100,7 @@ class Rollouts:
                 _check_can_get_sessions(release, version)
             after = release._replace(overrides={**release.overrides, version: percent}).split
             if after.stable is None or (after.stable == version and percent != 100):
-                raise ConfigError(f"{release.tool} has no version below {version} to take its sessions.")
+                raise ConfigError(messages.text("admin.no_lower_version", tool=release.tool, version=version))
             connection.change(_OVERRIDE, release.tool, version, percent)
 
     def restore(self, tool: str, version: str | None = None) -> None:
@@ -94,7 +109,7 @@ class Rollouts:
             release = _find(_releases(connection), tool)
             version = _version_of(release, version)
             if not release.is_rolled_back(version):
-                raise ConfigError(f"Version {version} of {release.tool} is not rolled back.")
+                raise ConfigError(messages.text("admin.not_rolled_back", tool=release.tool, version=version))
             connection.change(_OVERRIDE, release.tool, version, 0)
 
     def reset(self, tool: str) -> None:
@@ -124,34 +139,27 @@ class Rollouts:
 def _version_of(release: Release, version: str | None) -> str:
     version = version or list(release.declared)[-1]
     if version not in release.declared:
-        raise ConfigError(
-            f"{release.tool} has no version {version!r}. It has: {', '.join(release.declared)}."
-        )
+        known = ", ".join(release.declared)
+        raise ConfigError(messages.text("admin.no_version", tool=release.tool, version=version, known=known))
     return version
 
 
 def _check_can_get_sessions(release: Release, version: str) -> None:
     if release.is_rolled_back(version):
-        raise ConfigError(
-            f"Version {version} of {release.tool} is rolled back. To serve it again, restore it first: "
-            f"toolwire rollout restore {release.tool} --version {version}"
-        )
+        raise ConfigError(messages.text("admin.rolled_back", tool=release.tool, version=version))
     stable = release.split.stable
     if stable is not None and version_order(stable) > version_order(version):
-        raise ConfigError(
-            f"Version {version} of {release.tool} would get no session, because the higher version {stable} is "
-            f"stable. Roll {stable} back, or lower its percent, first."
-        )
+        raise ConfigError(messages.text("admin.shadowed", tool=release.tool, version=version, stable=stable))
 
 
-def _overrides(connection: Connection) -> dict[str, dict[str, float | None]]:
+def _overrides(connection: DatabaseConnection) -> dict[str, dict[str, float | None]]:
     found: dict[str, dict[str, float | None]] = {}
     for tool, version, percent in connection.query("SELECT tool, version, percent FROM toolwire_rollouts"):
         found.setdefault(tool, {})[version] = percent
     return found
 
 
-def _releases(connection: Connection) -> list[Release]:
+def _releases(connection: DatabaseConnection) -> list[Release]:
     overrides, releases = _overrides(connection), dict[str, Release]()
     rows = connection.query("SELECT tool, version, name, canary FROM toolwire_versions")
     for tool, version, name, canary in sorted(rows, key=lambda row: (row[0], version_order(row[1]))):
@@ -160,11 +168,7 @@ def _releases(connection: Connection) -> list[Release]:
 
 
 def _find(releases: list[Release], tool: str) -> Release:
-    by_word = {release.name: release for release in releases} | {
-        release.tool: release for release in releases
-    }
-    if tool not in by_word:
-        raise ConfigError(
-            f"No tool {tool!r} has been served from this store in several versions.{suggest(tool, by_word)}"
-        )
-    return by_word[tool]
+    known = {release.name: release for release in releases} | {release.tool: release for release in releases}
+    if tool not in known:
+        raise ConfigError(messages.text("admin.no_release", tool=tool, suggestion=suggest(tool, known)))
+    return known[tool]

@@ -32,14 +32,14 @@ class Sqlite(Database):
         self.name = str(path or "memory")
         self.is_private = path is None
 
-    def _connect(self) -> "_Connection":
+    def _connect(self) -> "_SqliteConnection":
         if self._path is not None and not self._path.exists():
             self._path.parent.mkdir(parents=True, exist_ok=True)
             os.close(os.open(self._path, os.O_CREAT, 0o600))  # it will hold callers' arguments and results
         if self._path is not None and self._path.parent.name == DEFAULT_STORE.parent.name:
             with suppress(OSError), self._path.with_name(".gitignore").open("x") as ignored:
                 ignored.write("*\n")
-        return _Connection(self._path)
+        return _SqliteConnection(self._path)
 
     def _may_be_broken(self, error: Exception) -> bool:
         """On a full disk an open connection can still read, where a new one could not make its shared-memory file."""
@@ -51,7 +51,7 @@ class Sqlite(Database):
         )
 
 
-class _Connection:
+class _SqliteConnection:
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._raw = sqlite3.connect(
@@ -100,7 +100,7 @@ class _Connection:
         (sqlite.org/wal.html, "The WAL-Reset Bug"). A lost claim would be a doubled write.
         """
         self._raw.execute("BEGIN IMMEDIATE")
-        with self._raw, closing(_Connection(path)) as checkpointer:
+        with self._raw, closing(_SqliteConnection(path)) as checkpointer:
             checkpointer.query("PRAGMA wal_checkpoint(PASSIVE)")
 
     def notify(self) -> None:

@@ -1,15 +1,25 @@
-"""Counts by minute and hour, kept beside the call log so that no chart has to read the log."""
+"""TODO"""
 
-from collections.abc import Mapping, Sequence
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from toolwire.core.result import Code
 from toolwire.core.values import storable
-from toolwire.store.counters import BUCKETS_MS, DAY, HOUR, MINUTE, Cell
-from toolwire.store.database import Connection, Database, change_rows
+from toolwire.store.database import Database, DatabaseConnection, change_rows
 
+BUCKETS_MS = (0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000)
+"""Upper bounds of duration; one more bucket holds the rest. Part of the store's format."""
+
+REFUSED = "refused"
+"""In place of a rule, for a mistake that was not repaired."""
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+_FIELDS_PER_TOOL = 200
+_OTHER_FIELDS = "(other)"
 MINUTES_KEPT = 3 * HOUR
 
 _ALL_TOOLS = ""
@@ -22,6 +32,69 @@ _ADD_MISTAKES = """
     INSERT INTO toolwire_mistakes VALUES {rows} ON CONFLICT (tool, day, field, rule) DO UPDATE
     SET calls = toolwire_mistakes.calls + excluded.calls, example = excluded.example
 """
+
+
+class Mistake(NamedTuple):
+    field: str
+    rule: str
+    example: str
+
+
+class CountedCall(NamedTuple):
+    """What is counted of a call. The tool and version are ours, never a caller's words, so their number is bounded."""
+
+    tool: str
+    version: str
+    mistakes: tuple[Mistake, ...] = ()
+    replayed: bool = False
+
+
+CounterKey = tuple[str, str, int, int]
+"""Tool, version, code and bucket."""
+
+
+class CallCounters:
+    """Not safe across threads: its owner holds a lock."""
+
+    def __init__(self) -> None:
+        self.calls: dict[CounterKey, list[float]] = {}
+        """Their number, and their milliseconds in all."""
+        self.repairs: Counter[tuple[str, str]] = Counter()
+        """By tool and rule."""
+        self.replays: Counter[str] = Counter()
+        self.unwritten: dict[tuple[int, CounterKey], list[float]] = {}
+        """As `calls`, by minute."""
+        self.unwritten_mistakes: dict[tuple[str, int, str, str], tuple[int, str]] = {}
+        self._fields: dict[str, set[str]] = {}
+
+    def add(self, calls: Iterable[tuple[float, int, float, CountedCall]]) -> None:
+        """Each is a time, a code, a duration and the rest."""
+        fresh: dict[tuple[float, str, str, int, int], list[float]] = {}
+        for at, code, duration_ms, (tool, version, mistakes, replayed) in calls:
+            key = (at // MINUTE, tool, version, code, bisect_left(BUCKETS_MS, duration_ms))
+            if key in fresh:
+                fresh[key].append(duration_ms)
+            else:
+                fresh[key] = [duration_ms]
+            if replayed:
+                self.replays[tool] += 1
+            for mistake in mistakes:
+                self._add_mistake(tool, int(at // DAY) * DAY, mistake)
+        for (minute, tool, version, code, bucket), durations in fresh.items():
+            counter = (tool, version, code, bucket)
+            by_minute = self.unwritten.setdefault((int(minute) * MINUTE, counter), [0, 0.0])
+            for sums in (self.calls.setdefault(counter, [0, 0.0]), by_minute):
+                sums[0] += len(durations)
+                sums[1] += sum(durations)
+
+    def _add_mistake(self, tool: str, day: int, mistake: Mistake) -> None:
+        if mistake.rule != REFUSED:
+            self.repairs[tool, mistake.rule] += 1
+        known = self._fields.setdefault(tool, set())
+        if len(known) < _FIELDS_PER_TOOL:  # a caller can make up any number of keys
+            known.add(mistake.field)
+        key = (tool, day, mistake.field if mistake.field in known else _OTHER_FIELDS, mistake.rule)
+        self.unwritten_mistakes[key] = (self.unwritten_mistakes.get(key, (0, ""))[0] + 1, mistake.example)
 
 
 class Summary(msgspec.Struct):
@@ -94,8 +167,8 @@ class Statistics:
 
     def over_time(self, seconds: float, start: int, width: int, tool: str | None) -> dict[int, Summary]:
         """By the index of each stretch of `width` seconds from `start` that had calls."""
-        stretches = self._grouped(f"(at - {start:d}) / {width:d}", seconds, tool or _ALL_TOOLS)
-        return {int(index): one for index, one in stretches.items()}
+        intervals = self._grouped(f"(at - {start:d}) / {width:d}", seconds, tool or _ALL_TOOLS)
+        return {int(index): summary for index, summary in intervals.items()}
 
     def by_version(self, seconds: float, tool: str) -> dict[str, Summary]:
         """Calls that ended before a version was chosen are under the empty one."""
@@ -103,7 +176,12 @@ class Statistics:
 
     def by_tool(self, seconds: float, tools: Sequence[str]) -> dict[str, Summary]:
         """Of these tools only: a large catalog has nearly as many counts as calls."""
-        return {tool: one for tool in tools if tool for one in self._grouped("tool", seconds, tool).values()}
+        return {
+            tool: summary
+            for name in tools
+            if name
+            for tool, summary in self._grouped("tool", seconds, name).items()
+        }
 
     def mistakes(self, seconds: float, tool: str, limit: int = 20) -> list[CommonMistake]:
         sql = """SELECT field, rule, sum(calls), max(example) FROM toolwire_mistakes WHERE tool = ? AND day > ?
@@ -127,8 +205,8 @@ class Statistics:
 
 
 def write_counts(
-    connection: Connection,
-    counts: Mapping[tuple[int, Cell], list[float]],
+    connection: DatabaseConnection,
+    counts: Mapping[tuple[int, CounterKey], list[float]],
     mistakes: Mapping[tuple[str, int, str, str], tuple[int, str]],
 ) -> None:
     rows: dict[tuple[object, ...], list[float]] = {}

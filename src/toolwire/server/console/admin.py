@@ -1,27 +1,81 @@
-"""`/admin`: rollouts, unknown outcomes and source health, for scripts that cannot reach the store.
+"""TODO"""
 
-It takes a bearer key and never the console's cookie, so no web page can drive it.
-"""
-
+import logging
 from collections.abc import Callable
 from typing import TypeVar
 
 import msgspec
+from starlette.responses import Response
 
+from toolwire.core import messages
 from toolwire.core.caller import Caller
 from toolwire.core.errors import ConfigError, failure
-from toolwire.core.values import Json, encode, shorten
+from toolwire.core.values import Json, decode, encode, shorten
 from toolwire.server.authenticator import Authenticator
-from toolwire.server.console import releases, unknowns
-from toolwire.server.console.threads import off_loop
+from toolwire.server.console.request import ConsoleRequest, in_thread, redirect
 from toolwire.server.http import HttpFailure, Receive, Scope, Send, read_json_body, respond, route_path
+from toolwire.service import settling
 from toolwire.service.service import Service
-from toolwire.store.counters import HOUR
 from toolwire.store.database import Unavailable
+from toolwire.store.rollouts import Action, Release
+from toolwire.store.statistics import HOUR
+from toolwire.store.store import Store
 
+logger = logging.getLogger("toolwire")
 Body = TypeVar("Body")
 
 _SOURCE_FIELDS = ("name", "kind", "state", "since", "cause", "tools", "skipped", "restarts")
+
+
+class RolloutChange(msgspec.Struct, forbid_unknown_fields=True):
+    tool: str
+    action: Action
+    version: str | None = None
+    percent: float | None = None
+
+
+def _change_rollout(store: Store, change: RolloutChange, operator: Caller) -> Release:
+    # Loading also records the versions that were registered since the last poll. A store in memory never polls.
+    store.settings.load()
+    release = store.rollouts.apply(change.action, change.tool, change.version, change.percent)
+    message = "%r changed the rollout of %r (%s): %r"
+    logger.info(message, operator.name, release.tool, change.action, release.shares())
+    return release
+
+
+def submit_rollout(request: ConsoleRequest) -> Response:
+    try:
+        change = msgspec.convert(
+            {**request.form, "tool": request.query.get("id", "")}, RolloutChange, strict=False
+        )
+    except msgspec.ValidationError as error:
+        raise ConfigError(str(error)) from None
+    _change_rollout(request.store, change, request.caller)
+    return redirect(request.here())
+
+
+class Settlement(msgspec.Struct, forbid_unknown_fields=True):
+    id: str
+    ran: bool
+    data: Json = None
+
+
+def _settle(service: Service, settlement: Settlement, operator: Caller) -> None:
+    """Raises `ConfigError`."""
+    store, nesting = service.store, service.limits.nesting
+    settling.settle(store, settlement.id, ran=settlement.ran, data=settlement.data, nesting=nesting)
+    logger.info("%r settled %r as %s.", operator.name, settlement.id, "run" if settlement.ran else "not run")
+
+
+def submit_settlement(request: ConsoleRequest) -> Response:
+    form = request.form
+    try:
+        data = decode(form.get("data", "").strip() or "null")
+        settlement = msgspec.convert({**form, "data": data}, Settlement, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(str(error)) from None
+    _settle(request.service, settlement, request.caller)
+    return redirect(request.url("/unknowns", settled="ran" if settlement.ran else "not-run"))
 
 
 async def serve(
@@ -31,40 +85,43 @@ async def serve(
     headers, method, path = dict(scope["headers"]), scope["method"], route_path(scope).removesuffix("/")
     operator = await authenticator.authenticate_operator(scope, headers)
     if path not in _READS:
-        raise HttpFailure(404, f"There is no route {shorten(path, 100)!r}. The routes: {', '.join(_READS)}.")
+        routes = ", ".join(_READS)
+        raise HttpFailure(404, messages.text("admin.no_route", path=shorten(path, 100), routes=routes))
     try:
         if method == "GET":
-            answer = await off_loop(_READS[path], service)
+            answer = await in_thread(_READS[path], service)
         elif method == "POST" and path in _CHANGES:
             body = await read_json_body(headers, receive, service.limits.body_bytes)
-            answer = await off_loop(_CHANGES[path], service, body, operator)
+            answer = await in_thread(_CHANGES[path], service, body, operator)
         else:
             allowed = "GET, POST" if path in _CHANGES else "GET"
-            raise HttpFailure(405, f"{path} takes {allowed}.", (b"allow", allowed.encode()))
+            message = messages.text("admin.wrong_method", path=path, methods=allowed)
+            raise HttpFailure(405, message, (b"allow", allowed.encode()))
     except ConfigError as mistake:
         raise failure("malformed_request", str(mistake)) from None
     except Unavailable as error:
-        raise failure("store_unavailable", f"The store cannot be reached: {error}", retry_after=1.0) from None
+        message = messages.text("admin.store_unreachable", cause=error)
+        raise failure("store_unavailable", message, retry_after=1.0) from None
     await respond(send, encode(answer), 200, (b"cache-control", b"no-store"))
 
 
-def _rollouts(service: Service) -> Json:
+def _get_rollouts(service: Service) -> Json:
     store = service.store
     store.settings.load()
     return [row for release in store.rollouts.all() for row in release.rows(store.statistics, HOUR)]
 
 
-def _change_rollout(service: Service, body: bytes, operator: Caller) -> Json:
+def _post_rollout(service: Service, body: bytes, operator: Caller) -> Json:
     store = service.store
-    return releases.carry_out(store, _read(body, releases.Order), operator).rows(store.statistics, HOUR)
+    return _change_rollout(store, _read(body, RolloutChange), operator).rows(store.statistics, HOUR)
 
 
-def _settle(service: Service, body: bytes, operator: Caller) -> Json:
-    unknowns.settle(service, _read(body, unknowns.Verdict), operator)
+def _post_settlement(service: Service, body: bytes, operator: Caller) -> Json:
+    _settle(service, _read(body, Settlement), operator)
     return {}
 
 
-def _sources(service: Service) -> Json:
+def _get_sources(service: Service) -> Json:
     return [{name: getattr(source, name) for name in _SOURCE_FIELDS} for source in service.sources]
 
 
@@ -72,15 +129,15 @@ def _read(body: bytes, shape: type[Body]) -> Body:
     try:
         return msgspec.json.decode(body, type=shape)
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"The body cannot be read: {shorten(str(error), 200)}") from None
+        raise ConfigError(messages.text("admin.unreadable_body", cause=shorten(str(error), 200))) from None
 
 
 _READS: dict[str, Callable[[Service], Json]] = {
-    "/admin/rollouts": _rollouts,
+    "/admin/rollouts": _get_rollouts,
     "/admin/unknowns": lambda service: service.store.unknowns.all(),
-    "/admin/sources": _sources,
+    "/admin/sources": _get_sources,
 }
 _CHANGES: dict[str, Callable[[Service, bytes, Caller], Json]] = {
-    "/admin/rollouts": _change_rollout,
-    "/admin/unknowns": _settle,
+    "/admin/rollouts": _post_rollout,
+    "/admin/unknowns": _post_settlement,
 }

@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from toolwire.server.console.formats import compact, duration
-from toolwire.server.console.visit import Visit
-from toolwire.store.counters import DAY, HOUR, MINUTE
-from toolwire.store.statistics import Statistics, Summary
+from toolwire.server.console.rendering import duration
+from toolwire.server.console.request import ConsoleRequest
+from toolwire.store.statistics import DAY, HOUR, MINUTE, Statistics, Summary
 
 
 class Period(NamedTuple):
@@ -59,17 +58,17 @@ class Activity(NamedTuple):
     latency: Chart
 
 
-def period_of(visit: Visit) -> Period:
-    return PERIODS.get(visit.query.get("period", ""), PERIODS["1h"])
+def period_of(request: ConsoleRequest) -> Period:
+    return PERIODS.get(request.query.get("period", ""), PERIODS["1h"])
 
 
-def activity_of(visit: Visit, tool: str | None = None) -> Activity:
-    period = period_of(visit)
+def activity_of(request: ConsoleRequest, tool: str | None = None) -> Activity:
+    period = period_of(request)
     step, width = Statistics.step(period.seconds), period.column_seconds
     start = (int(time.time()) // step + 1) * step - period.seconds
     columns = [Column(at, Summary()) for at in range(start, start + period.seconds, width)]
     total = Summary()
-    for index, summary in visit.store.statistics.over_time(period.lookback, start, width, tool).items():
+    for index, summary in request.store.statistics.over_time(period.lookback, start, width, tool).items():
         # Another replica's clock may put a call just outside.
         columns[min(max(index, 0), len(columns) - 1)].summary.include(summary)
         total.include(summary)
@@ -77,12 +76,12 @@ def activity_of(visit: Visit, tool: str | None = None) -> Activity:
     errors = [
         {"tool": s.tool_errors, "business": s.business_errors, "caller": s.caller_errors} for s in summaries
     ]
-    volume = [{"volume": one.calls} for one in summaries]
+    volume = [{"volume": summary.calls} for summary in summaries]
     return Activity(period, total, columns, _stacked(volume), _stacked(errors), _latency(summaries))
 
 
 def _stacked(columns: Sequence[dict[str, int]]) -> Chart:
-    ceiling, ticks = _scale((sum(column.values()) for column in columns), 2, compact)
+    ceiling, ticks = _scale((sum(column.values()) for column in columns), 2, _compact)
     bars = []
     for index, column in enumerate(columns):
         top = 100.0
@@ -95,7 +94,9 @@ def _stacked(columns: Sequence[dict[str, int]]) -> Chart:
 
 
 def _latency(summaries: Sequence[Summary]) -> Chart:
-    series = {f"p{percent}": [one.percentile_ms(percent) for one in summaries] for percent in (95, 50)}
+    series = {
+        f"p{percent}": [summary.percentile_ms(percent) for summary in summaries] for percent in (95, 50)
+    }
     ceiling, ticks = _scale((ms or 0 for ms in series["p95"]), 1, duration)
     paths = []
     for name, values in series.items():
@@ -116,3 +117,10 @@ def _scale(values: Iterable[float], least: float, show: Callable[[float], str]) 
         step * power for step in (1, 2, 3 if power > 1 else 4, 4, 6, 8, 10) if step * power >= highest
     )
     return ceiling, [show(ceiling), show(ceiling / 2), "0"]
+
+
+def _compact(number: float) -> str:
+    for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if number >= size:
+            return f"{number / size:.3g}{unit}"
+    return f"{number:.3g}"

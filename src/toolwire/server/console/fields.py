@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import NamedTuple
 from urllib.parse import quote
 
+from toolwire.core import messages
 from toolwire.core.errors import Failure, failure
 from toolwire.core.limits import Limits
 from toolwire.core.values import Json, JsonObject, shorten, to_text
@@ -37,11 +38,8 @@ class Field(NamedTuple):
 
     @property
     def kind(self) -> str:
-        return (
-            "any"
-            if _types(self.variants) == ALL_TYPES
-            else str(self.summary.get("format", self.summary["type"]))
-        )
+        declared = str(self.summary.get("format", self.summary["type"]))
+        return "any" if _types(self.variants) == ALL_TYPES else declared
 
     @property
     def rows(self) -> int:
@@ -78,7 +76,8 @@ class Field(NamedTuple):
             value = read_strictly(text, Limits().nesting)
         except ValueError as error:
             if "string" in types and text.lstrip().startswith(("{", "[")):
-                raise self._refusal(f"it is not valid JSON: {error}") from None
+                message = messages.text("admin.field_not_json", field=self.name, cause=error)
+                raise self._refusal(message) from None
             return text
         if self.choices:
             return value
@@ -100,12 +99,13 @@ class Field(NamedTuple):
         if _fits_float(value):
             return float(value)
         if "string" in types:
-            raise self._refusal(f"{shorten(value, 40)} has more digits than a float holds")
+            number = shorten(value, 40)
+            raise self._refusal(messages.text("admin.field_too_precise", field=self.name, number=number))
         return str(value)
 
-    def _refusal(self, problem: str) -> Failure:
-        problem = "it cannot be sent as typed" if self.is_secret else problem
-        message = f"{self.name}: {problem}. To send it as text, write it as a JSON string, in quotes."
+    def _refusal(self, message: str) -> Failure:
+        if self.is_secret:  # the message may quote what was typed
+            message = messages.text("admin.field_secret", field=self.name)
         return failure("invalid_arguments", message, field=self.name)
 
 

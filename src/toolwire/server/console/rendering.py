@@ -1,20 +1,33 @@
-"""Pages from templates. Everything is escaped, and nothing here or in a template turns that off."""
+"""TODO"""
 
 import functools
 import hashlib
+import re
+import time
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
+import msgspec
 from starlette.responses import HTMLResponse, Response
 
-from toolwire.core.values import shorten
-from toolwire.server.console import formats
-from toolwire.server.console.language import LANGUAGES, translate
-from toolwire.server.console.visit import Page, Visit
+from toolwire.core.result import Code
+from toolwire.core.values import Json, encode, shorten, to_text
+from toolwire.server.console.request import LANGUAGES, ConsoleRequest, Page, translate
 
 _FOLDER = Path(__file__).parent
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_NOTHING = "–"
+_LONGEST_JSON = 60_000
+_TOKEN = re.compile(
+    r'(?P<key>"(?:[^"\\]|\\.)*"(?=:))|(?P<string>"(?:[^"\\]|\\.)*"?)|(?P<literal>[\w.+-]+)|(?P<plain>[^"\w]+)'
+)
+_OUTCOMES: dict[int, str] = {
+    Code.SUCCESS: "ok",
+    Code.PARAM_ERROR: "caller",
+    Code.PERMISSION_DENY: "caller",
+    Code.BUSINESS_ERROR: "business",
+}
 
 
 class Asset(NamedTuple):
@@ -30,9 +43,10 @@ STATIC = {
     for file in sorted((_FOLDER / "static").iterdir())
     if file.suffix in _MEDIA_TYPES
 }
-_EDITION = hashlib.sha256(b"".join(asset.content for asset in STATIC.values())).hexdigest()[:10]
+_STATIC_HASH = hashlib.sha256(b"".join(asset.content for asset in STATIC.values())).hexdigest()[:10]
 
 
+@functools.cache
 def _environment(language: str) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER / "templates"),
@@ -43,16 +57,65 @@ def _environment(language: str) -> jinja2.Environment:
         auto_reload=False,
     )
     environment.globals.update(
-        _=functools.partial(translate, language), languages=LANGUAGES, edition=_EDITION
+        _=functools.partial(translate, language), languages=LANGUAGES, static_hash=_STATIC_HASH
     )
-    environment.filters.update(formats.FILTERS, shorten=shorten)
+    environment.filters.update(number=number, duration=duration, share=share, clock=clock, outcome=outcome)
+    environment.filters.update(json=to_text, json_lines=json_lines, shorten=shorten)
     return environment
 
 
-_ENVIRONMENTS = {language: _environment(language) for language in LANGUAGES}
-
-
-def render(visit: Visit, page: Page) -> Response:
-    template = _ENVIRONMENTS[visit.language].get_template(f"{page.template}.html")
-    html = template.render(page.values, visit=visit, url=visit.url)
+def render(request: ConsoleRequest, page: Page) -> Response:
+    template = _environment(request.language).get_template(f"{page.template}.html")
+    html = template.render(page.values, request=request, url=request.url)
     return HTMLResponse(html.encode(errors="replace"), page.status)
+
+
+class Line(NamedTuple):
+    tokens: list[tuple[str | None, str]]
+    differs: bool
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def duration(ms: float | None) -> str:
+    if ms is None:
+        return _NOTHING
+    for least, size, unit in ((7_200_000, 3_600_000, "h"), (120_000, 60_000, "min"), (999.5, 1000, "s")):
+        if ms >= least:
+            return f"{ms / size:.3g} {unit}"
+    return f"{round(ms, 2):.3g} ms"
+
+
+def share(part: int, whole: int) -> str:
+    if not whole:
+        return _NOTHING
+    percent = 100 * part / whole
+    return "0%" if not part else "<0.1%" if percent < 0.1 else f"{percent:.1f}%"
+
+
+def clock(at: float, pattern: str) -> str:
+    """In UTC. The page's script says it again in the browser's zone."""
+    return time.strftime(pattern, time.gmtime(at))
+
+
+def outcome(code: int) -> str:
+    """Whose fault it was, as the statistics divide it."""
+    return _OUTCOMES.get(code, "tool")
+
+
+def _indented(value: Json) -> str:
+    return msgspec.json.format(encode(value), indent=2).decode()
+
+
+def json_lines(value: Json, other: Json = None) -> list[Line]:
+    """Indented JSON in tokens to colour, with a mark on each line that `other` lacks."""
+    shared = None if other is None else {line.rstrip(",") for line in _indented(other).split("\n")}
+    return [
+        Line(
+            [(token.lastgroup, token[0]) for token in _TOKEN.finditer(line)],
+            shared is not None and line.rstrip(",") not in shared,
+        )
+        for line in shorten(_indented(value), _LONGEST_JSON).split("\n")
+    ]

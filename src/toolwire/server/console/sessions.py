@@ -2,19 +2,19 @@
 
 from urllib.parse import parse_qsl, quote, unquote
 
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 
 from toolwire.core.caller import Caller
 from toolwire.core.errors import Failure
 from toolwire.server.authenticator import Authenticator
-from toolwire.server.console.visit import LANGUAGE_COOKIE, Page, Refusal, Visit
+from toolwire.server.console.request import LANGUAGE_COOKIE, ConsoleRequest, Page, Refusal, redirect
 
 _YEAR = 365 * 86400
 
 
-def check_origin(visit: Visit) -> None:
+def check_origin(request: ConsoleRequest) -> None:
     """SameSite takes another port of the same host for the same site, so a form must show its own origin."""
-    headers = visit.request.headers
+    headers = request.http.headers
     if "sec-fetch-site" in headers:
         is_own = headers["sec-fetch-site"] == "same-origin"
     else:  # a browser leaves that header out on plain HTTP to another machine
@@ -23,16 +23,12 @@ def check_origin(visit: Visit) -> None:
         raise Refusal(403, "This form did not come from the console")
 
 
-def redirect(url: str) -> Response:
-    return RedirectResponse(url, 303)
+def choose_language(request: ConsoleRequest, language: str) -> Response:
+    return _with_cookie(request, request.here(lang=None), LANGUAGE_COOKIE, language, _YEAR)
 
 
-def choose_language(visit: Visit, language: str) -> Response:
-    return _with_cookie(visit, visit.here(lang=None), LANGUAGE_COOKIE, language, _YEAR)
-
-
-def sign_in_page(visit: Visit, fault: str = "", status: int = 401) -> Page:
-    wanted = visit.form.get("next") or visit.here().removeprefix(visit.root)
+def sign_in_page(request: ConsoleRequest, fault: str = "", status: int = 401) -> Page:
+    wanted = request.form.get("next") or request.here().removeprefix(request.root)
     return Page("sign_in", {"fault": fault, "next": wanted}, status)
 
 
@@ -41,53 +37,61 @@ class Sessions:
         self._authenticator = authenticator
         self._pages = pages
 
-    async def operator(self, visit: Visit) -> Caller | None:
+    async def operator(self, request: ConsoleRequest) -> Caller | None:
         try:
-            return await self._admit(visit, unquote(visit.request.cookies.get(_cookie(visit), "")))
+            return await self._authenticate(request, unquote(request.http.cookies.get(_cookie(request), "")))
         except Failure:
             return None
 
-    async def follow_link(self, visit: Visit) -> Response:
+    async def follow_link(self, request: ConsoleRequest) -> Response:
         """Good or bad, the token leaves the address bar."""
         try:
-            await self._admit(visit, visit.query["token"])
+            await self._authenticate(request, request.query["token"])
         except Failure:
-            return redirect(visit.url(link="expired"))
-        return _with_cookie(visit, visit.here(token=None), _cookie(visit), visit.query["token"])
+            return redirect(request.url(link="expired"))
+        return _with_cookie(request, request.here(token=None), _cookie(request), request.query["token"])
 
-    async def sign_in(self, visit: Visit) -> Response | Page:
-        secret = visit.form.get("key", "").strip()
+    async def sign_in(self, request: ConsoleRequest) -> Response | Page:
+        secret = request.form.get("key", "").strip()
         try:
-            await self._admit(visit, secret)
+            await self._authenticate(request, secret)
         except Failure as refusal:
             reason = refusal.detail.reason
-            return sign_in_page(visit, reason, 403 if reason == "forbidden" else 401)
-        path, _, query = visit.form.get("next", "").partition("?")
-        url = visit.url(path, **dict(parse_qsl(query))) if path in self._pages else visit.url()
-        return _with_cookie(visit, url, _cookie(visit), secret)
+            return sign_in_page(request, reason, 403 if reason == "forbidden" else 401)
+        path, _, query = request.form.get("next", "").partition("?")
+        url = request.url(path, **dict(parse_qsl(query))) if path in self._pages else request.url()
+        return _with_cookie(request, url, _cookie(request), secret)
 
-    def sign_out(self, visit: Visit) -> Response:
-        return _with_cookie(visit, visit.url(), _cookie(visit), "", 0)
+    def sign_out(self, request: ConsoleRequest) -> Response:
+        return _with_cookie(request, request.url(), _cookie(request), "", 0)
 
-    async def _admit(self, visit: Visit, secret: str) -> Caller:
+    async def _authenticate(self, request: ConsoleRequest, secret: str) -> Caller:
         """Without a secret the headers speak for themselves, as for an application's own `authenticate`."""
-        headers = dict(visit.request.scope["headers"])
+        headers = dict(request.http.scope["headers"])
         headers.pop(b"origin", None)  # `check_origin` is the stricter: it knows no allowed origins
         if secret:
             headers[b"authorization"] = b"Bearer " + secret.encode(errors="replace")
-        return await self._authenticator.authenticate_operator(visit.request.scope, headers)
+        return await self._authenticator.authenticate_operator(request.http.scope, headers)
 
 
-def _cookie(visit: Visit) -> str:
+def _cookie(request: ConsoleRequest) -> str:
     """Cookies know no ports, so two services on one host need two names."""
-    return f"toolwire_{visit.store.id[:8]}"
+    return f"toolwire_{request.store.id[:8]}"
 
 
-def _with_cookie(visit: Visit, url: str, name: str, value: str, seconds: int | None = None) -> Response:
-    forwarded = visit.request.headers.get("x-forwarded-proto", "")
-    is_secure = visit.request.scope.get("scheme") == "https" or forwarded.lower().startswith("https")
+def _with_cookie(
+    request: ConsoleRequest, url: str, name: str, value: str, seconds: int | None = None
+) -> Response:
+    forwarded = request.http.headers.get("x-forwarded-proto", "")
+    is_secure = request.http.scope.get("scheme") == "https" or forwarded.lower().startswith("https")
     response = redirect(url)
     response.set_cookie(
-        name, quote(value, safe=""), seconds, path=visit.root, secure=is_secure, httponly=True, samesite="lax"
+        name,
+        quote(value, safe=""),
+        seconds,
+        path=request.root,
+        secure=is_secure,
+        httponly=True,
+        samesite="lax",
     )
     return response

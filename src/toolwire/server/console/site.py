@@ -8,29 +8,27 @@ from starlette.responses import Response
 
 from toolwire.core.errors import ConfigError
 from toolwire.server.authenticator import Authenticator
-from toolwire.server.console import admin, calls, overview, releases, sessions, tools, trace, trial, unknowns
-from toolwire.server.console.language import LANGUAGES
+from toolwire.server.console import admin, calls, pages, sessions, trial
 from toolwire.server.console.rendering import STATIC, render
-from toolwire.server.console.threads import off_loop
-from toolwire.server.console.visit import Page, Redirect, Refusal, Visit
+from toolwire.server.console.request import LANGUAGES, ConsoleRequest, Page, Refusal, in_thread, redirect
 from toolwire.server.http import Disconnected, Receive, Scope, Send, route_path
 from toolwire.service.service import Service
 from toolwire.store.database import Unavailable
 
-_ROUTES: dict[tuple[str, str], Callable[[Visit], Page | Redirect | Awaitable[Page]]] = {
-    ("GET", ""): overview.show,
-    ("GET", "/tools"): tools.search,
-    ("GET", "/tool"): tools.activity,
-    ("POST", "/tool"): releases.submit,
-    ("GET", "/tool/schema"): tools.definition,
+_ROUTES: dict[tuple[str, str], Callable[[ConsoleRequest], Page | Response | Awaitable[Page]]] = {
+    ("GET", ""): pages.overview,
+    ("GET", "/tools"): pages.tool_list,
+    ("GET", "/tool"): pages.tool_activity,
+    ("POST", "/tool"): admin.submit_rollout,
+    ("GET", "/tool/schema"): pages.tool_schema,
     ("GET", "/tool/try"): trial.show,
     ("POST", "/tool/try"): trial.submit,
-    ("GET", "/calls"): calls.show,
-    ("GET", "/trace"): trace.show,
-    ("GET", "/sources"): overview.sources,
-    ("GET", "/unknowns"): unknowns.show,
-    ("POST", "/unknowns"): unknowns.submit,
-    ("GET", "/sign-in"): lambda visit: Redirect(visit.url()),
+    ("GET", "/calls"): calls.call_log,
+    ("GET", "/trace"): calls.trace,
+    ("GET", "/sources"): pages.sources,
+    ("GET", "/unknowns"): pages.unknowns,
+    ("POST", "/unknowns"): admin.submit_settlement,
+    ("GET", "/sign-in"): lambda request: redirect(request.url()),
 }
 _HEADERS = {
     "content-security-policy": (
@@ -54,9 +52,9 @@ class Site:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if route_path(scope).startswith("/admin"):
             return await admin.serve(self._service, self._authenticator, scope, receive, send)
-        visit = Visit(Request(scope, receive), self._service)
+        request = ConsoleRequest(Request(scope, receive), self._service)
         try:
-            answer = await self._answer(visit)
+            answer = await self._answer(request)
         except Refusal as refusal:
             answer = refusal.page
         except ConfigError as mistake:
@@ -66,37 +64,35 @@ class Site:
         except ClientDisconnect:
             raise Disconnected from None
         if isinstance(answer, Page):
-            answer = await off_loop(render, visit, answer)
-        elif isinstance(answer, Redirect):
-            answer = sessions.redirect(answer.url)
+            answer = await in_thread(render, request, answer)
         for name, value in _HEADERS.items():
             answer.headers.setdefault(name, value)
         return await answer(scope, receive, send)
 
-    async def _answer(self, visit: Visit) -> Response | Page | Redirect:
-        method = "GET" if visit.request.method == "HEAD" else visit.request.method
+    async def _answer(self, request: ConsoleRequest) -> Response | Page:
+        method = "GET" if request.http.method == "HEAD" else request.http.method
         if method != "GET":
-            sessions.check_origin(visit)
-        elif (asset := STATIC.get(visit.path)) is not None:
+            sessions.check_origin(request)
+        elif (asset := STATIC.get(request.path)) is not None:
             return asset.response()
-        elif "token" in visit.query:
-            return await self._sessions.follow_link(visit)
-        elif visit.query.get("lang") in LANGUAGES:
-            return sessions.choose_language(visit, visit.query["lang"])
+        elif "token" in request.query:
+            return await self._sessions.follow_link(request)
+        elif request.query.get("lang") in LANGUAGES:
+            return sessions.choose_language(request, request.query["lang"])
 
-        if (method, visit.path) == ("POST", "/sign-in"):
-            await visit.read_form(_SIGN_IN_BYTES)
-            return await self._sessions.sign_in(visit)
-        if (method, visit.path) == ("POST", "/sign-out"):
-            return self._sessions.sign_out(visit)
-        if (caller := await self._sessions.operator(visit)) is None:
-            return sessions.sign_in_page(visit, "expired" if "link" in visit.query else "")
-        visit.caller = caller
+        if (method, request.path) == ("POST", "/sign-in"):
+            await request.read_form(_SIGN_IN_BYTES)
+            return await self._sessions.sign_in(request)
+        if (method, request.path) == ("POST", "/sign-out"):
+            return self._sessions.sign_out(request)
+        if (caller := await self._sessions.operator(request)) is None:
+            return sessions.sign_in_page(request, "expired" if "link" in request.query else "")
+        request.caller = caller
 
-        handle = _ROUTES.get((method, visit.path))
+        handle = _ROUTES.get((method, request.path))
         if handle is None:
             raise Refusal(404, "There is no such page")
         if method == "POST":
-            await visit.read_form(self._service.limits.body_bytes)
-        answer = handle(visit) if inspect.iscoroutinefunction(handle) else await off_loop(handle, visit)
-        return answer if isinstance(answer, Page | Redirect) else await answer
+            await request.read_form(self._service.limits.body_bytes)
+        answer = handle(request) if inspect.iscoroutinefunction(handle) else await in_thread(handle, request)
+        return answer if isinstance(answer, Page | Response) else await answer

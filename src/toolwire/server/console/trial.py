@@ -12,9 +12,8 @@ from toolwire.core.errors import Failure
 from toolwire.core.result import Result
 from toolwire.core.values import digest
 from toolwire.server.console.fields import arguments_from, fields_of, typed_text
-from toolwire.server.console.threads import off_loop
-from toolwire.server.console.tools import find
-from toolwire.server.console.visit import Page, Refusal, Visit
+from toolwire.server.console.pages import find_tool
+from toolwire.server.console.request import ConsoleRequest, Page, Refusal, in_thread
 from toolwire.service.compiled_tool import CompiledTool
 
 
@@ -29,40 +28,43 @@ class Attempt(NamedTuple):
     """The controls that held a secret, which no page shows again. Separated by spaces."""
 
 
-def show(visit: Visit) -> Page:
-    return _page(visit)
+def show(request: ConsoleRequest) -> Page:
+    return _page(request)
 
 
-async def submit(visit: Visit) -> Page:
-    versions, tool = find(visit)
-    form, service = visit.form, visit.service
+async def submit(request: ConsoleRequest) -> Page:
+    versions, tool = find_tool(request)
+    form, service = request.form, request.service
     earlier = Attempt(
-        form.get("key", ""), form.get("store", visit.store.id), form.get("sent", ""), form.get("secrets", "")
+        form.get("key", ""),
+        form.get("store", request.store.id),
+        form.get("sent", ""),
+        form.get("secrets", ""),
     )
     if not (_is_key(earlier.key) and _is_key(form.get("again", earlier.key))):
         raise Refusal(400, "This form did not come from the console")
     if versions.effect == "read":
-        attempt, key = Attempt(new_id(), visit.store.id), None
+        attempt, key = Attempt(new_id(), request.store.id), None
     elif any(control not in form for control in earlier.secrets.split()):
         # Without its secret this would be another call than the one that the operator means.
-        return await off_loop(_page, visit, earlier)
+        return await in_thread(_page, request, earlier)
     else:
-        attempt = _next_attempt(visit, tool, earlier)
+        attempt = _next_attempt(request, tool, earlier)
         key = attempt.key
     try:
         is_raw = form.get("mode") == "json"
         arguments = (typed_text(form, "json") or "{}") if is_raw else arguments_from(fields_of(tool), form)
         call = Call(versions.id, arguments, tool.version, idempotency_key=key)
-        request = Request([call], _trace_id(attempt), store_id=attempt.store)
-        [result] = await service.invoke(request.private_copy(service.limits), visit.caller)
+        batch = Request([call], _trace_id(attempt), store_id=attempt.store)
+        [result] = await service.invoke(batch.private_copy(service.limits), request.caller)
     except Failure as refusal:
         result = refusal.result(versions.id)
-    await off_loop(visit.store.calls.flush)  # so that the link to its trace finds it
-    return await off_loop(_page, visit, attempt, result)
+    await in_thread(request.store.calls.flush)  # so that the link to its trace finds it
+    return await in_thread(_page, request, attempt, result)
 
 
-def _next_attempt(visit: Visit, tool: CompiledTool, earlier: Attempt) -> Attempt:
-    form = visit.form
+def _next_attempt(request: ConsoleRequest, tool: CompiledTool, earlier: Attempt) -> Attempt:
+    form = request.form
     if form.get("mode") == "json":
         is_secret = {"json": tool.checker.secrets is not None}
     else:
@@ -71,9 +73,9 @@ def _next_attempt(visit: Visit, tool: CompiledTool, earlier: Attempt) -> Attempt
     sent = digest({control: typed_text(form, control) for control in typed if not is_secret[control]})
     secrets = " ".join(control for control in typed if is_secret[control])
     if "again" in form:
-        return Attempt(form["again"], visit.store.id, sent, secrets)
+        return Attempt(form["again"], request.store.id, sent, secrets)
     if earlier.sent not in ("", sent):
-        return Attempt(digest((earlier.key, sent)), visit.store.id, sent, secrets)
+        return Attempt(digest((earlier.key, sent)), request.store.id, sent, secrets)
     return Attempt(earlier.key, earlier.store, sent, secrets)
 
 
@@ -85,12 +87,12 @@ def _trace_id(attempt: Attempt) -> str:
     return f"console-{attempt.key[:12]}"
 
 
-def _page(visit: Visit, attempt: Attempt | None = None, result: Result | None = None) -> Page:
+def _page(request: ConsoleRequest, attempt: Attempt | None = None, result: Result | None = None) -> Page:
     """An `attempt` without a `result` was not sent, for want of its secrets."""
-    versions, tool = find(visit)
-    attempts = {mode: Attempt(new_id(), visit.store.id) for mode in ("fields", "json")}
+    versions, tool = find_tool(request)
+    attempts = {mode: Attempt(new_id(), request.store.id) for mode in ("fields", "json")}
     if attempt is not None:
-        attempts["json" if visit.form.get("mode") == "json" else "fields"] = attempt
+        attempts["json" if request.form.get("mode") == "json" else "fields"] = attempt
     error = result.error if result else None
     is_changed = error is not None and error.reason == "key_reused"
     values = {

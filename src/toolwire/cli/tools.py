@@ -1,0 +1,189 @@
+"""TODO"""
+
+import asyncio
+import contextlib
+import signal
+import sys
+import time
+from typing import Annotated, cast
+
+import typer
+
+from toolwire.cli.output import say, show, show_corrections, show_json, show_table
+from toolwire.cli.targets import (
+    AsJson,
+    Ca,
+    Key,
+    Target,
+    fail_if_incomplete,
+    is_url,
+    open_access,
+)
+from toolwire.core.errors import ConfigError
+from toolwire.core.limits import Limits
+from toolwire.core.result import CallError, Result
+from toolwire.core.tool import ToolInfo
+from toolwire.core.toolset import Listing
+from toolwire.core.values import Json, JsonObject, number_of
+
+
+async def fetch_tools(target: str, key: str | None, ca: str | None) -> Listing:
+    async with open_access(target, key, ca) as access:
+        return Listing(await access.list_tools(), missing=access.missing_sources())
+
+
+def list_tools(target: Target, key: Key = None, ca: Ca = None, as_json: AsJson = False) -> None:
+    """List a service's tools."""
+    from toolwire.wire.gbz_service import write_descriptor
+
+    listing = asyncio.run(fetch_tools(target, key, ca))
+    if as_json:
+        show_json([write_descriptor(tool) for tool in listing.tools])
+    else:
+        rows = [
+            (tool.id, _usage(tool), tool.version, tool.effect, tool.description.partition("\n")[0])
+            for tool in listing.tools
+        ]
+        show_table(("ID", "TOOL", "VERSION", "EFFECT", "DESCRIPTION"), rows)
+    fail_if_incomplete(listing.missing)
+
+
+def _usage(tool: ToolInfo) -> str:
+    from toolwire.schema.params import summarise_parameters
+
+    parameters = summarise_parameters(tool.input_schema).items()
+    names = [name if parameter["required"] else f"{name}?" for name, parameter in parameters]
+    return f"{tool.name}({', '.join(names)})"
+
+
+def call(
+    target: Target,
+    tool: Annotated[str, typer.Argument(help="The tool's name or id.")],
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(help="name=value pairs, one JSON object, or - to read it from input."),
+    ] = None,
+    version: Annotated[str | None, typer.Option(help="Run exactly this version.")] = None,
+    timeout: Annotated[float | None, typer.Option(min=0.001, help="Seconds to wait.")] = None,
+    idempotency_key: Annotated[
+        str | None, typer.Option(help="Makes it safe to repeat this command: a write runs once.")
+    ] = None,
+    key: Key = None,
+    ca: Ca = None,
+    as_json: AsJson = False,
+) -> None:
+    """Call a tool and print its data."""
+    from toolwire.wire.gbz_service import write_result
+
+    given = _read_arguments(arguments or [])
+    if idempotency_key and not is_url(target):
+        raise ConfigError("--idempotency-key needs a running service, which remembers it. Give its URL.")
+
+    async def run() -> Result:
+        async with open_access(target, key, ca) as access:
+            values: JsonObject | str = given
+            if not isinstance(given, str):
+                try:
+                    listed = [info for info in await access.list_tools() if tool in (info.id, info.name)]
+                except CallError as error:
+                    return error.result
+                values = _typed(given, listed[0].input_schema if listed else {})
+            return await access.call(
+                tool, values, version=version, timeout=timeout, idempotency_key=idempotency_key
+            )
+
+    result = asyncio.run(run())
+    if as_json:
+        show_json({"success": result.success} | write_result(result))
+        raise typer.Exit(0 if result.success else 1)
+    show_corrections(result.corrections)
+    if result.replayed:
+        say("Replayed: this key's call had already run.")
+    show_json(result.unwrap())
+
+
+def _read_arguments(words: list[str]) -> str | dict[str, str]:
+    """JSON text, or the pairs."""
+    if words == ["-"]:
+        return sys.stdin.read()
+    if len(words) == 1 and words[0].lstrip().startswith("{"):
+        return words[0]
+    pairs: dict[str, str] = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        if not name or not equals:
+            raise ConfigError(f"{word!r} is not name=value. Give such pairs, or one JSON object in quotes.")
+        if name in pairs:
+            raise ConfigError(f'{name} is given twice. For an array, write {name}=\'["a", "b"]\'.')
+        pairs[name] = value
+    return pairs
+
+
+def _typed(pairs: dict[str, str], schema: JsonObject) -> JsonObject:
+    """A shell has only text. It stays text wherever the parameter may be a string, so `007` keeps its zeros."""
+    from toolwire.schema.repair.text import read_strictly
+    from toolwire.schema.shape import Graph
+
+    variants = Graph(schema).root.variants
+
+    def value_of(name: str, text: str) -> Json:
+        if any("string" in variant.member(name).types for variant in variants):
+            return text
+        try:
+            return read_strictly(text, Limits().nesting)
+        except ValueError:
+            return text
+
+    return {name: value_of(name, text) for name, text in pairs.items()}
+
+
+def watch(
+    url: Annotated[str, typer.Argument(help="A service's URL.")],
+    key: Key = None,
+    ca: Ca = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print each change to a service's tools, until stopped."""
+
+    missing: list[str] = []
+
+    async def follow() -> None:
+        async with open_access(url, key, ca) as access, access.updates() as updates:
+            known = {tool.id for tool in await access.list_tools()}
+            missing[:] = access.missing_sources()
+            say(f"Watching {number_of(len(known), 'tool')}. Press Ctrl-C to stop.")
+            async for changes in updates:
+                missing[:] = access.missing_sources()
+                for tool, removed in changes:
+                    kind = "removed" if removed else "changed" if tool.id in known else "added"
+                    (known.discard if removed else known.add)(tool.id)
+                    if as_json:
+                        change = {"change": kind, "id": tool.id, "name": tool.name, "version": tool.version}
+                        show_json(change, indent=0)
+                    else:
+                        show(f"{time.strftime('%H:%M:%S')} {kind:7} {tool.id} {tool.name} {tool.version}")
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(follow())
+    fail_if_incomplete(missing)
+
+
+def export(
+    target: Target,
+    format: Annotated[str, typer.Option(help="openai, openai-responses, anthropic or gemini.")] = "openai",
+    strict: Annotated[bool, typer.Option("--strict", help="Use OpenAI's strict mode where it fits.")] = False,
+    key: Key = None,
+    ca: Ca = None,
+) -> None:
+    """Print a service's tools as a model provider's request takes them."""
+    from toolwire.wire.providers.formats import Format, check_format
+
+    async def fetch() -> tuple[list[JsonObject], list[str]]:
+        async with open_access(target, key, ca) as access:
+            return await access.export(cast(Format, format), strict=strict), access.missing_sources()
+
+    check_format(format, strict)
+    definitions, missing = asyncio.run(fetch())
+    show_json(definitions)
+    fail_if_incomplete(missing)
