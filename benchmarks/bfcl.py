@@ -86,12 +86,12 @@ def read_rows(wheel: zipfile.ZipFile, name: str) -> list[dict[str, Any]]:
 
 
 def _question(row: dict[str, Any], truth: list[dict[str, Any]]) -> Question:
-    offered = [Definition(one["name"], one["description"], one["parameters"]) for one in row["function"]]
+    offered = [Definition(function["name"], function["description"], function["parameters"]) for function in row["function"]]
     [answer] = truth
     [(name, arguments)] = answer.items()
     [turn] = row["question"]
     text = "\n".join(message["content"] for message in turn if message["role"] == "user")
-    tool = next(one for one in offered if one.name == name)
+    tool = next(definition for definition in offered if definition.name == name)
     return Question(row["id"], text, offered, tool, _readings(arguments))
 
 

@@ -49,7 +49,7 @@ def run(options: Options) -> None:
     counts, faults = asyncio.run(_send_all(dataset, service, received))
     print_table(
         f"BFCL: {len(service.catalog.entries())} tools registered in {len(service.catalog.tools())} versions; "
-        f"{sum(len(one.calls) for one in dataset.questions)} calls for {len(dataset.questions)} questions",
+        f"{sum(len(question.calls) for question in dataset.questions)} calls for {len(dataset.questions)} questions",
         ["Ground-truth calls", *MESSAGES],
         [
             [outcome, *(str(counts[route, outcome]) for route in MESSAGES)]
@@ -127,7 +127,7 @@ def _standard(schema: Object) -> Object:
     if (name := schema.pop("type", "any")) != "any":
         schema["type"] = TYPES.get(name, name)
     if "properties" in schema:
-        schema["properties"] = {key: _standard(one) for key, one in schema["properties"].items()}
+        schema["properties"] = {key: _standard(member) for key, member in schema["properties"].items()}
     if "items" in schema:
         schema["items"] = _standard(schema["items"])
     return schema
@@ -146,7 +146,7 @@ def _kept(schema: Object, sent: Any, arrived: Any) -> bool:
     """Equal in value and type, but for declared defaults and for 30.0 arriving as the integer 30."""
     if isinstance(sent, dict) and isinstance(arrived, dict):
         fields = schema.get("properties", {})
-        defaults = {name: one["default"] for name, one in fields.items() if "default" in one}
+        defaults = {name: member["default"] for name, member in fields.items() if "default" in member}
         expected = {name: value for name, value in defaults.items() if name in arrived} | sent
         return expected.keys() == arrived.keys() and all(
             _kept(fields.get(name, {}), value, arrived[name]) for name, value in expected.items()

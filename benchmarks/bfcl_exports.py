@@ -37,12 +37,12 @@ STRICT_KEYWORDS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"
 def functions(format: str, tools: list[Object]) -> list[tuple[str, Object, bool]]:
     """The name, schema and strictness of each, read as that provider would."""
     if format == "gemini":
-        declarations = [one for tool in tools for one in tool["functionDeclarations"]]
-        return [(one["name"], one["parametersJsonSchema"], False) for one in declarations]
+        declarations = [entry for tool in tools for entry in tool["functionDeclarations"]]
+        return [(entry["name"], entry["parametersJsonSchema"], False) for entry in declarations]
     if format == "anthropic":
-        return [(one["name"], one["input_schema"], False) for one in tools]
+        return [(entry["name"], entry["input_schema"], False) for entry in tools]
     inner = [tool["function"] if format == "openai" else tool for tool in tools if tool["type"] == "function"]
-    return [(one["name"], one["parameters"], one.get("strict", format != "openai")) for one in inner]
+    return [(entry["name"], entry["parameters"], entry.get("strict", format != "openai")) for entry in inner]
 
 
 def broken_rules(name: str, schema: Object, strict: bool) -> list[str]:
@@ -86,12 +86,12 @@ def _subschemas(node: Any) -> Iterator[Any]:
     yield node
     if isinstance(node, dict):
         named = ("properties", "$defs", "dependentSchemas", "patternProperties")
-        inner = [one for key in named for one in node.get(key, {}).values()]
-        inner += [one for key in ("anyOf", "oneOf", "allOf", "prefixItems") for one in node.get(key, ())]
+        inner = [child for key in named for child in node.get(key, {}).values()]
+        inner += [child for key in ("anyOf", "oneOf", "allOf", "prefixItems") for child in node.get(key, ())]
         inner += [node[key] for key in ("items", "not", "if", "then", "else", "contains") if key in node]
         inner += [node[key] for key in ["additionalProperties"] if isinstance(node.get(key), dict)]
-        for one in inner:
-            yield from _subschemas(one)
+        for child in inner:
+            yield from _subschemas(child)
 
 
 def run(options: Options) -> None:
@@ -153,7 +153,7 @@ def _as_a_model_sends(value: Any, schema: Object, strict: bool) -> Any:
     if not isinstance(value, dict):
         return value
     properties = schema.get("properties", {})
-    aliases = {re.split("[: ]", one.get("description", ""))[0]: key for key, one in properties.items()}
+    aliases = {re.split("[: ]", member.get("description", ""))[0]: key for key, member in properties.items()}
     sent = dict.fromkeys(properties if strict else ())
     for key, member in value.items():
         key = aliases.get(key, key) if key.startswith(MARK) else key
@@ -170,7 +170,7 @@ def _marked(schema: Object, mark: str) -> Object:
     schema = dict(schema)
     if "properties" in schema:
         properties = schema["properties"]
-        schema["properties"] = {mark + key: _marked(one, mark) for key, one in properties.items()}
+        schema["properties"] = {mark + key: _marked(member, mark) for key, member in properties.items()}
         schema["required"] = [mark * (key in properties) + key for key in schema.get("required", ())]
     return schema | ({"items": _marked(schema["items"], mark)} if "items" in schema else {})
 

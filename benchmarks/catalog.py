@@ -100,9 +100,9 @@ def run_imports(options: Options) -> None:
         )
 
     rounds = [{name: seconds(source) for name, source in IMPORTS.items()} for _ in range(options.rounds + 1)]
-    medians = {name: median(one[name] for one in rounds[1:]) for name in IMPORTS}
+    medians = {name: median(times[name] for times in rounds[1:]) for name in IMPORTS}
     print_table(
         f"imports: importing and declaring one tool in a new process, median of {options.rounds}",
         ["Package", "ms", "vs mcp SDK"],
-        ([name, f"{one * 1e3:,.0f}", f"{one / medians['mcp SDK']:.2f}x"] for name, one in medians.items()),
+        ([name, f"{seconds * 1e3:,.0f}", f"{seconds / medians['mcp SDK']:.2f}x"] for name, seconds in medians.items()),
     )

@@ -52,9 +52,9 @@ async def _flood(server: Server, key: str, tool: str, count: int, *, leave: bool
     async def in_flight() -> float:
         async with session.get(f"{server.url}/metrics") as response:
             return next(
-                float(one.split()[1])
-                for one in (await response.text()).splitlines()
-                if one.startswith("toolwire_calls_in_flight")
+                float(row.split()[1])
+                for row in (await response.text()).splitlines()
+                if row.startswith("toolwire_calls_in_flight")
             )
 
     async with aiohttp.ClientSession(headers=headers) as session:

@@ -60,10 +60,10 @@ def run(options: Options) -> None:
         (
             [
                 name,
-                f"{one.cpu_us_per_call:,.0f}",
-                f"{one.calls_per_second:,.0f}",
-                f"{one.cpu_us_per_call / baseline:.2f}x",
+                f"{figures.cpu_us_per_call:,.0f}",
+                f"{figures.calls_per_second:,.0f}",
+                f"{figures.cpu_us_per_call / baseline:.2f}x",
             ]
-            for name, one in medians.items()
+            for name, figures in medians.items()
         ),
     )

@@ -90,8 +90,8 @@ async def _latency(categories: list[Category]) -> list[list[str]]:
                 await anext(updates)
                 times["The first after a tool is added"].append(await milliseconds(text))
     return [
-        [name, str(len(one)), f"{statistics.median(one):.1f}", f"{sorted(one)[len(one) * 99 // 100]:.1f}"]
-        for name, one in times.items()
+        [name, str(len(seconds)), f"{statistics.median(seconds):.1f}", f"{sorted(seconds)[len(seconds) * 99 // 100]:.1f}"]
+        for name, seconds in times.items()
     ]
 
 
@@ -104,8 +104,8 @@ def _held_out(name: str) -> Category:
     tools: dict[str, Definition] = {}
     questions = []
     for row in rows:
-        for one in row["function"]:
-            tools.setdefault(one["name"], Definition(one["name"], one["description"], one["parameters"]))
+        for function in row["function"]:
+            tools.setdefault(function["name"], Definition(function["name"], function["description"], function["parameters"]))
         text = "\n".join(message["content"] for message in row["question"][0] if message["role"] == "user")
         questions.append((text, {tool for call in truths[row["id"]] for tool in call}))
     return Category(f"{name} (held out)", list(tools.values()), questions)

@@ -44,9 +44,8 @@ def postgres():
 @pytest.fixture(params=["sqlite", "postgresql"])
 def store(request, tmp_path):
     """Where a test's store is, so that one suite runs on both databases."""
-    yield (
+    return (
         str(tmp_path / "store.db")
         if request.param == "sqlite"
         else request.getfixturevalue("postgres").new_database()
     )
-    gc.collect()  # a service that is collected stops polling its store

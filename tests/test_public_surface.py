@@ -1,4 +1,4 @@
-"""What is kept for good. `python -m tests.test_public_surface` prints it as it is now."""
+"""What the manual shows exists. Anything that it does not show may change."""
 
 import inspect
 import re
@@ -8,65 +8,56 @@ import typer.main
 
 import toolwire
 import toolwire.agent
-from tests.support import DATA, ROOT, http, serving
+from tests.support import ROOT, http, serving
 from toolwire import Access, Agent, CallError, Service, SyncAccess
 from toolwire.cli import app
 
-PINNED = (DATA / "public-surface.txt").read_text("utf-8").splitlines()
 REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
-# Users are handed these, and never make them.
-GIVEN = {"Code", "ConfigError", "Context", "CallError", "Result", "ModelError"}
+MANUAL = "\n".join(page.read_text("utf-8") for page in [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+COMMAND = typer.main.get_command(app)
 SET_WHEN_MADE = {"Service.name", "Remote.name", "Access.context", "CallError.result", "Agent.history"}
 
 
-def parameters(name, function):
-    """One line each, so that a new option is a new line."""
-    declared = [one for one in inspect.signature(function).parameters.values() if one.name != "self"]
-    for position, one in enumerate(declared):
-        place = f"{position}: " if one.kind <= one.POSITIONAL_OR_KEYWORD else ""
-        yield f"{name}({place}{one.replace(annotation=one.empty)})"
+def reference_rows():
+    """Each public name, with the parameters and the members that the reference gives it."""
+    for row in re.findall(r"^\| \[?`.*", REFERENCE.split("## Extras")[0], re.MULTILINE):
+        names, meaning, members = row.split("|")[1:4]
+        parameters = re.findall(r"\w+", "".join(re.findall(r"`\((.*)\)`", meaning)))
+        for name in re.findall(r"`(\w+)`", names):
+            yield pytest.param(name, parameters, set(re.findall(r"`(\w+)`", members)) - {"ToolInfo"}, id=name)
 
 
-def documented_members():
-    for row in re.findall(r"^\|.*", REFERENCE.split("## Extras")[0], re.MULTILINE):
-        names, _, members = (re.findall(r"`(\w+)`", cell) for cell in row.split("|")[1:4])
-        yield from ((name, member) for name in names for member in members if member != "ToolInfo")
+def options_of(command):
+    """Its own and its subcommands'."""
+    own = {word for parameter in command.params for word in parameter.opts + parameter.secondary_opts}
+    return own.union({"--help"}, *map(options_of, getattr(command, "commands", {}).values()))
 
 
-def python_surface():
-    for module in (toolwire, toolwire.agent):
-        for name in module.__all__:
-            yield f"{module.__name__}.{name}"
-            if name not in GIVEN:
-                yield from parameters(name, getattr(module, name))
-    for name, member in documented_members():
-        yield f"{name}.{member}"
-        if f"{name}.{member}" not in SET_WHEN_MADE:
-            found = getattr(getattr(toolwire, name), member)
-            yield from parameters(f"{name}.{member}", found) if inspect.isfunction(found) else ()
+@pytest.mark.parametrize(("name", "parameters", "members"), list(reference_rows()))
+def test_a_name_has_the_parameters_and_members_that_the_reference_shows(name, parameters, members):
+    found = getattr(toolwire, name)
+    assert not parameters or set(parameters) <= inspect.signature(found).parameters.keys()
+    on_class = [member for member in members if f"{name}.{member}" not in SET_WHEN_MADE]
+    assert [member for member in on_class if not hasattr(found, member)] == []
+    methods = [method for member in on_class if inspect.isfunction(method := getattr(found, member))]
+    assert [documented for documented in (found, *methods) if not documented.__doc__] == []
 
 
-def command_surface(name, command):
-    yield name
-    arguments = [one for one in command.params if one.param_type_name == "argument"]
-    for one in command.params:
-        words = f"{arguments.index(one)}:" if one in arguments else "/".join(one.opts + one.secondary_opts)
-        default = "required" if one.required else repr(one.default)
-        yield f"{name} {words} {default}" + (f" ${one.envvar}" if one.envvar else "")
-    for word, subcommand in getattr(command, "commands", {}).items():
-        yield from command_surface(f"{name} {word}", subcommand)
+def test_every_command_line_in_the_manual_has_only_real_options():
+    lines = re.findall(r"(?:^|[`/ ])toolwire ([a-z][\w-]+)([^`|#\n]*)", MANUAL, re.MULTILINE)
+    lines = [(name, rest) for name, rest in lines if name in COMMAND.commands or " --" in rest]
+    assert len(lines) > 50
+    for name, rest in lines:
+        assert set(re.findall(r" (--[a-z-]+)", rest)) <= options_of(COMMAND.commands[name]), (name, rest)
 
 
-def surface():
-    return list(dict.fromkeys([*python_surface(), *command_surface("toolwire", typer.main.get_command(app))]))
-
-
-def test_nothing_public_is_lost_or_added_unnoticed():
-    assert set(surface()) == set(PINNED)
+def test_every_option_that_the_manual_names_belongs_to_some_command():
+    named = set(re.findall(r"`(?:[a-z]+ )?(--[a-z-]+)", MANUAL))
+    assert named - options_of(COMMAND) == {"--seconds"}  # an option of the benchmarks
 
 
 def test_the_reference_names_every_export_and_command():
-    names = [*toolwire.__all__, *toolwire.agent.__all__, *typer.main.get_command(app).commands]
+    names = [*toolwire.__all__, *toolwire.agent.__all__, *COMMAND.commands]
     assert [name for name in names if f"`{name}`" not in REFERENCE] == []
 
 
@@ -86,7 +77,3 @@ async def test_every_route_answers():
     async with serving(Service()) as url:
         for path, body in [*((path, {}) for path in posted), *((path, None) for path in fetched)]:
             assert (await http(url + path, body)).status not in (404, 405, 500), path
-
-
-if __name__ == "__main__":
-    print(*surface(), sep="\n")

@@ -78,7 +78,7 @@ async def test_approval_is_asked_for_all_but_reads():
     async with agent_of(service, script, approve=approve) as (agent, server):
         outcome = await agent.run("Go.")
     assert asked == ["idempotent", "write"]
-    assert [one.result.code for one in outcome.calls] == [20000, 20000, 40003, 40001]
+    assert [called.result.code for called in outcome.calls] == [20000, 20000, 40003, 40001]
     assert "Did you mean 'write'" in last_answer(server)
 
 

@@ -37,7 +37,7 @@ def command(*arguments):
 
 
 def said(report, verdict):
-    return {(one.clause, one.table, one.field) for one in report.findings if one.verdict == verdict}
+    return {(finding.clause, finding.table, finding.field) for finding in report.findings if finding.verdict == verdict}
 
 
 class Calendar:
@@ -92,7 +92,7 @@ async def test_toolwire_passes_and_runs_only_the_tool_named(store):
         assert len(logged(service)) == 1
     report = json.loads(called.stdout)
     assert (called.returncode, report["passed"], report["endpoint"]) == (0, True, f"{url}/gbz185")
-    assert {one["table"] for one in report["findings"] if one["verdict"] != "pass"} == {None, 4}
+    assert {finding["table"] for finding in report["findings"] if finding["verdict"] != "pass"} == {None, 4}
     assert (refused.returncode, refused.stdout, refused.stderr.count("\n")) == (1, "", 1)
     assert "HTTP 401" in refused.stderr
 

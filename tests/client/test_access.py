@@ -24,11 +24,11 @@ async def test_adding_changing_and_removing_reach_access(connect):
     access = await connect(service)
     async with access.updates() as updates:
         threading.Thread(target=service.add, args=[echo_tool("new")]).start()
-        assert [(one.tool.id, one.removed) for one in await anext(updates)] == [("new", False)]
+        assert [(change.tool.id, change.removed) for change in await anext(updates)] == [("new", False)]
         service.add(echo_tool("new", description="changed"))
         assert (await anext(updates))[0].tool.description == "changed"
         service.remove("new")
-        assert [(one.tool.id, one.removed) for one in await anext(updates)] == [("new", True)]
+        assert [(change.tool.id, change.removed) for change in await anext(updates)] == [("new", True)]
     assert await names(access) == ["kept"]
 
 
@@ -58,7 +58,7 @@ async def test_access_recovers_from_a_restart():
         down = await access.call("before")
         assert (down.code, down.error.reason, down.error.executed) == (50002, "unreachable", "no")
         async with access.updates() as updates, serving(service_of(echo_tool("after")), port):
-            assert {(one.tool.id, one.removed) for one in await anext(updates)} == {
+            assert {(change.tool.id, change.removed) for change in await anext(updates)} == {
                 ("before", True),
                 ("after", False),
             }
@@ -151,4 +151,4 @@ async def test_closing_leaves_no_task_behind():
 async def test_an_item_that_cannot_be_sent_fails_alone(connect):
     access = await connect(service_of(echo_tool()))
     results = await access.batch([Call("echo", {"n": 1}), Call("echo", {"n": float("nan")}), Call("echo")])
-    assert [(one.code, one.data) for one in results] == [(20000, {"n": 1}), (40001, {}), (20000, {})]
+    assert [(result.code, result.data) for result in results] == [(20000, {"n": 1}), (40001, {}), (20000, {})]

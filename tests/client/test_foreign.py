@@ -145,8 +145,8 @@ async def test_access_checks_both_ways_for_a_service_that_does_not():
         message = await request.json() if request.method == "POST" else {}
         if "toolInvokeList" not in message:
             return web.json_response({"toolSyncList": [tool]})
-        received.extend(one["toolInputParam"] for one in message["toolInvokeList"])
-        items = [{"toolId": "t", "code": 0, "toolOutputParam": {"result": [one["n"]]}} for one in received]
+        received.extend(sent["toolInputParam"] for sent in message["toolInvokeList"])
+        items = [{"toolId": "t", "code": 0, "toolOutputParam": {"result": [sent["n"]]}} for sent in received]
         return web.json_response({"toolResultList": items})
 
     async with mock(service) as url, Access(url) as access:

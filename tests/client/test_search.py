@@ -151,7 +151,7 @@ async def test_concurrent_and_cancelled_searches():
         for search in searches[::2]:
             search.cancel()
         found = await asyncio.gather(*searches[1::2])
-        assert [one[0] for one in found] == [f"job_{number}" for number in range(1, 100, 2)]
+        assert [names[0] for names in found] == [f"job_{number}" for number in range(1, 100, 2)]
 
 
 async def test_limits():

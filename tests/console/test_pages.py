@@ -114,7 +114,7 @@ async def test_the_form_runs_a_write_once_however_often_it_is_sent(page, sign_in
     await expect(page.locator("#result .fault")).to_contain_text("The tool did not run.")
     await page.get_by_role("link", name="Trace").click()
     await expect(page.locator("summary")).to_contain_text("invalid_arguments")
-    assert {one["caller"] for one in logged(service)} == {"ops"}
+    assert {record["caller"] for record in logged(service)} == {"ops"}
 
 
 async def test_a_canary_is_set_promoted_rolled_back_and_reset(page, sign_in):

@@ -110,14 +110,14 @@ async def test_replicas_share_claims_whatever_their_order_and_their_clocks(postg
             forward, backward = await asyncio.gather(
                 invoke(behind.url, *batch, parallel=True), invoke(ahead.url, *batch[::-1], parallel=True)
             )
-            assert {one["errorDetail"]["reason"] for one in forward + backward if one["code"]} <= {
+            assert {result["errorDetail"]["reason"] for result in forward + backward if result["code"]} <= {
                 "in_progress"
             }
         assert ledger.effects() == dict.fromkeys(range(500), 1)
 
         # Both outlast the lease. By the other's clock, one would have lapsed at once and one never would.
         living, dying = record(500, pause=1.5), record(501, pause=1.5)
-        calls = [asyncio.create_task(outcome(*one)) for one in ((behind, living), (ahead, dying))]
+        calls = [asyncio.create_task(outcome(*pair)) for pair in ((behind, living), (ahead, dying))]
         await eventually(lambda: {500, 501} <= ledger.effects().keys())
         assert await outcome(ahead, living) == "in_progress"
         ahead.kill()

@@ -53,7 +53,7 @@ async def test_no_write_runs_twice_or_is_lost_while_replicas_and_the_database_cr
     ledger, chance, sent, outages = Ledger(tmp_path / "ledger"), random.Random(SEED), {}, []
 
     def remember(message):
-        for one in message.get("toolInvokeList", ()):
+        for call in message.get("toolInvokeList", ()):
             sent.setdefault(one["toolInputParam"].get("number"), one)
 
     async def kill_replica():
@@ -100,7 +100,7 @@ async def test_no_write_runs_twice_or_is_lost_while_replicas_and_the_database_cr
     print(f"\n{WRITES} writes, {kills} kills, {len(outages)} database crashes\n{counts}\n{reasons}")
     assert violations == []
     assert len(results) == WRITES
-    assert {number: (one.get("replayed"), one["toolOutputParam"]) for number, one in resent.items()} == {
+    assert {number: (result.get("replayed"), result["toolOutputParam"]) for number, result in resent.items()} == {
         number: (True, {"number": number}) for number in acknowledged
     }
     assert all(result.success for result in resumed)

@@ -65,9 +65,9 @@ async def test_an_upstream_is_listed_called_and_followed(tmp_path, store, monkey
         assert tool.name.isascii() and tool.name.isidentifier()
         assert (await access.call(tool.name, {"n": "３"})).data == {"n": 3}
         upstream.add(echo_tool("new"))
-        assert [(one.tool.name, one.removed) for one in await anext(updates)] == [("up__new", False)]
+        assert [(change.tool.name, change.removed) for change in await anext(updates)] == [("up__new", False)]
         upstream.remove("new")
-        assert [(one.tool.id, one.removed) for one in await anext(updates)] == [("up.new", True)]
+        assert [(change.tool.id, change.removed) for change in await anext(updates)] == [("up.new", True)]
 
 
 async def test_policy_chooses_and_overrides_and_names_what_it_cannot_find(tmp_path):
@@ -84,7 +84,7 @@ tools.get_bb = { timeout = 1 }
 """
     async with serving(upstream) as url, gateway_to(tmp_path, url, policy) as service:
         described = [
-            (one.authority, one.effect, one.timeout, one.description) for one in service.catalog.tools()
+            (tool.authority, tool.effect, tool.timeout, tool.description) for tool in service.catalog.tools()
         ]
         assert described == [("admin", "read", 3, "Ours."), ("sensitive", "write", 30, "Partner.\n\nTheirs.")]
         assert "Did you mean 'get_b'" in service.sources[0].skipped["get_bb"]
@@ -112,7 +112,7 @@ async def test_a_foreign_service_gains_validation(tmp_path, setting, code):
         assert (await access.call("up.t", {})).code == 40001
         assert (await access.call("up.t", {"n": "1"})).code == code
         assert list(service.sources[0].skipped) == ["bad"]
-    assert [(one["toolInputParam"], "toolVersion" in one) for one in sent] == [({"n": 1}, False)]
+    assert [(call["toolInputParam"], "toolVersion" in call) for call in sent] == [({"n": 1}, False)]
 
 
 @pytest.mark.parametrize("upstream_restarts", [False, True])
@@ -167,13 +167,13 @@ async def test_a_loop_of_gateways_ends(tmp_path):
     ports = [free_port(), free_port()]
     own = '[sources.own]\npython = "tools.py"\ninclude = ["greet"]'
     async with (
-        gateway_to(tmp_path, f"http://127.0.0.1:{ports[1]}", own, "a.toml") as one,
+        gateway_to(tmp_path, f"http://127.0.0.1:{ports[1]}", own, "a.toml") as first,
         gateway_to(tmp_path, f"http://127.0.0.1:{ports[0]}", own, "b.toml") as other,
-        serving(one, ports[0]),
+        serving(first, ports[0]),
         serving(other, ports[1]),
     ):
-        await eventually(lambda: all("loop" in str(each.sources[0].skipped) for each in (one, other)))
-        assert ids(one) == ids(other) == ["t1", "up.t1"]
+        await eventually(lambda: all("loop" in str(each.sources[0].skipped) for each in (first, other)))
+        assert ids(first) == ids(other) == ["t1", "up.t1"]
 
 
 async def test_a_source_that_is_down_is_reported_and_joins_later(tmp_path, caplog):

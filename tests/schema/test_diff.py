@@ -142,13 +142,13 @@ def test_changes_to_the_tool(options, breaking):
     [change] = diff([ToolInfo(**old)], [ToolInfo(**old | options)])
     assert (change.breaking, change.unannounced) == (breaking, breaking)
     assert not any(
-        one.unannounced for one in diff([ToolInfo(**old)], [ToolInfo(**old | options, version="2")])
+        change.unannounced for change in diff([ToolInfo(**old)], [ToolInfo(**old | options, version="2")])
     )
 
 
 def test_a_removed_tool_is_never_announced():
     found = diff([ToolInfo(name="a")], [ToolInfo(name="b")])
-    assert [(one.tool, one.message, one.unannounced) for one in found] == [
+    assert [(change.tool, change.message, change.unannounced) for change in found] == [
         ("a", "removed", True),
         ("b", "added", False),
     ]
@@ -156,4 +156,4 @@ def test_a_removed_tool_is_never_announced():
 
 def test_a_new_version_does_not_excuse_a_change_to_one_that_is_kept():
     new = [ToolInfo(name="t", authority="admin"), ToolInfo(name="t", version="2.0.0")]
-    assert [one.location for one in diff([ToolInfo(name="t")], new) if one.unannounced] == ["authority"]
+    assert [change.location for change in diff([ToolInfo(name="t")], new) if change.unannounced] == ["authority"]

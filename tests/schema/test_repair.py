@@ -34,13 +34,13 @@ ONE_STRING = {"type": "object", "properties": {"a": {"type": "string"}}, "requir
 async def test_documented_repairs(rule, schema, sent, received):
     result = await call_with(json.loads(schema), json.loads(sent))
     assert exactly(result.unwrap()["v"]) == exactly(json.loads(received))
-    assert [one.rule for one in result.corrections] == [rule]
+    assert [fix.rule for fix in result.corrections] == [rule]
 
 
 @pytest.mark.parametrize(("rule", "sent"), rows("Raw text"))
 async def test_documented_raw_text(rule, sent):
     result = await call(ONE_STRING, sent)
-    assert (result.data, [one.rule for one in result.corrections]) == ({"a": "x"}, [rule])
+    assert (result.data, [fix.rule for fix in result.corrections]) == ({"a": "x"}, [rule])
 
 
 @pytest.mark.parametrize(("why", "schema", "sent"), rows("Never repaired"))
@@ -186,7 +186,7 @@ async def test_problems_name_every_true_fault_and_no_slip():
     numbers = {name: {"type": "integer"} for name in ("a", "b", "c", "remind")}
     schema = {"type": "object", "properties": numbers, "required": ["c"], "additionalProperties": False}
     result = await call(schema, {"a": "1", "b": "many", "remnd": 1})
-    assert [one.field for one in result.error.problems] == ["c", "b", "remnd"]
+    assert [problem.field for problem in result.error.problems] == ["c", "b", "remnd"]
     assert "Did you mean 'remind'?" in result.message
 
 

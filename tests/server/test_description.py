@@ -26,7 +26,7 @@ SCHEMA = {
 def closed(schema):
     """So that a field which the description lacks fails the test."""
     if isinstance(schema, list):
-        return [closed(one) for one in schema]
+        return [closed(part) for part in schema]
     if not isinstance(schema, dict):
         return schema
     inner = {key: closed(value) for key, value in schema.items()}

@@ -178,11 +178,11 @@ async def test_middleware_that_replays_the_body_does_not_stall_a_lasting_call():
 
 def shape_of(value):
     if isinstance(value, list):
-        return [shape_of(one) for one in value]
+        return [shape_of(member) for member in value]
     kept = ("sessionId", "syncType", "toolId", "ok")
     return {
-        key: shape_of(one) if key.endswith("List") else one
-        for key, one in value.items()
+        key: shape_of(member) if key.endswith("List") else member
+        for key, member in value.items()
         if key in kept or key.endswith("List")
     }
 
@@ -208,5 +208,5 @@ async def test_gbz185_sdk_clients_work_unmodified():
     done, _, failed = answers[5]["toolResultList"]
     assert (done["statusCode"], done["toolOutputParam"]) == (0, {"eventId": "e1"})
     assert (failed["statusCode"], failed["error"]) == (50001, "boom")
-    assert [one["ok"] for one in answers[6]["toolResultList"]] == [False, True]
-    assert [one["toolId"] for one in answers[4]["toolUpdateList"]] == ["Aabbcc001"]
+    assert [entry["ok"] for entry in answers[6]["toolResultList"]] == [False, True]
+    assert [entry["toolId"] for entry in answers[4]["toolUpdateList"]] == ["Aabbcc001"]

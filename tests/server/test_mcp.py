@@ -99,7 +99,7 @@ async def test_calls_are_repaired_explained_and_replayed(mode):
     assert first.structured_content == {"result": ["周会 2025-11-20"]}
     assert first.content[0].text == '["周会 2025-11-20"]'
     assert first.meta["toolwire/corrections"][0]["to"] == "2025-11-20"
-    assert ran == ["s"] and all(one.meta["toolwire/replayed"] for one in again)
+    assert ran == ["s"] and all(replay.meta["toolwire/replayed"] for replay in again)
     assert failed.is_error and failed.structured_content is None
     assert "code: 40001, reason: invalid_arguments, field: date, retryable: false" in failed.content[0].text
     assert failed.meta["toolwire/error"].items() >= {"code": 40001, "errorField": "date"}.items()
@@ -137,7 +137,7 @@ async def test_every_shape_of_schema_suits_a_strict_client(mode):
 async def test_blocks_pass_and_a_bad_one_is_named():
     text = {"type": "text", "text": "own"}
     replies = [Reply({"a": 1}, [IMAGE]), Reply({"a": 1}, [text]), Reply(None, [{"type": "image"}, IMAGE])]
-    async with serving(service_of(*(returning(f"t{i}", one) for i, one in enumerate(replies)))) as url:
+    async with serving(service_of(*(returning(f"t{i}", reply) for i, reply in enumerate(replies)))) as url:
         beside, own, bad = [(await ask(url, "tools/call", name=f"t{i}"))["content"] for i in range(3)]
     assert beside == [IMAGE, {"type": "text", "text": '{"a":1}'}] and own == [text]
     assert "not valid MCP" in bad[0]["text"] and bad[1:] == [IMAGE]

@@ -100,9 +100,9 @@ def test_stdio_survives_bad_lines_and_answers_all_before_it_ends(store):
         line(3, name="wait", arguments={"seconds": 0.2}).strip(),
     ]
     done = run("serve", TOOLS, "--stdio", "--store", store, input="".join(lines))
-    answers = [json.loads(one) for one in done.stdout.splitlines()]
-    assert done.returncode == 0 and sorted(one["id"] for one in answers if "result" in one) == [1, 3]
-    assert [one["error"]["code"] for one in answers if "error" in one] == [-32700, -32600]
+    answers = [json.loads(line) for line in done.stdout.splitlines()]
+    assert done.returncode == 0 and sorted(answer["id"] for answer in answers if "result" in answer) == [1, 3]
+    assert [answer["error"]["code"] for answer in answers if "error" in answer] == [-32700, -32600]
     assert all(text in done.stderr for text in ("at import", "in a tool", "the descriptor", "a child"))
 
 

@@ -176,3 +176,26 @@ async def test_a_model_is_not_told_that_a_declined_refund_was_executed():
     assert "executed" not in result.content[0].text
     assert "reported failure" in result.content[0].text
     assert result.meta["toolwire/error"]["executed"] == "yes"
+
+
+async def test_a_client_that_closes_standard_input_during_a_write_has_abandoned_it(tmp_path):
+    source = """
+        import asyncio, pathlib
+        from toolwire import Service
+        service, runs = Service(), pathlib.Path(__file__).with_name("runs")
+
+        @service.tool
+        async def refund() -> int:
+            runs.write_text(runs.read_text() + "x" if runs.exists() else "x")
+            await asyncio.sleep(0.8)
+            return len(runs.read_text())
+    """
+    arguments = [*TOOLWIRE[1:], "serve", str(write(tmp_path / "tools.py", source)), "--stdio"]
+    server = StdioServerParameters(command=TOOLWIRE[0], args=arguments)
+    async with Client(server) as client:
+        call = asyncio.create_task(client.call_tool("refund", {}))
+        await eventually((tmp_path / "runs").exists)
+        await asyncio.sleep(0.2)
+    await asyncio.gather(call, return_exceptions=True)
+    async with Client(server) as client:
+        assert_adopted((await client.call_tool("refund", {})).model_dump(by_alias=True))

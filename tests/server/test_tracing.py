@@ -33,7 +33,7 @@ class Span(NamedTuple):
 
 
 def plain(attributes):
-    return {one.key: getattr(one.value, one.value.WhichOneof("value")) for one in attributes}
+    return {attribute.key: getattr(attribute.value, attribute.value.WhichOneof("value")) for attribute in attributes}
 
 
 class Collector:

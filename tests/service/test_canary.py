@@ -32,9 +32,9 @@ async def test_a_tenth_of_ten_thousand_sessions_get_the_canary_and_raising_it_mo
 
 async def test_the_version_listed_is_the_version_run_on_every_replica_and_in_every_dialect(store):
     async with (
-        serving(two_versions(store, 50)) as one,
+        serving(two_versions(store, 50)) as first_url,
         serving(two_versions(store, 50)) as other,
-        Access(one) as access,
+        Access(first_url) as access,
     ):
         seen = set()
         for id in (f"用户 {n}" for n in range(20)):
@@ -53,7 +53,7 @@ async def test_the_version_listed_is_the_version_run_on_every_replica_and_in_eve
             assert len(agreed) == 1
             seen |= agreed
         assert seen == {"1.9", "1.10"}
-        assert (await http(f"{one}/function-call/tools")).json[0]["version"] == "1.9"
+        assert (await http(f"{first_url}/function-call/tools")).json[0]["version"] == "1.9"
 
 
 async def test_an_operator_sets_promotes_and_rolls_back(store):
@@ -78,7 +78,7 @@ async def test_an_operator_sets_promotes_and_rolls_back(store):
         assert "no version below" in (await rollout(store, "rollback", "which", "--version", "1.9")).stderr
     shown = json.loads((await rollout(store, "show", "--json")).stdout)
     assert [
-        (one["role"], one["percent"], one["calls"], one["caller_errors"], one["tool_errors"]) for one in shown
+        (row["role"], row["percent"], row["calls"], row["caller_errors"], row["tool_errors"]) for row in shown
     ] == [
         ("stable", 100, 1, 0, 0),
         ("rolled back", 0, 2, 1, 0),

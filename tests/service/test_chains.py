@@ -99,7 +99,7 @@ async def test_context_fills_only_what_is_marked_optional_and_absent(connect):
     for arguments in ({"city": "北京"}, '{"city": "北京", "days": null}'):
         filled = await session.call("forecast", arguments)
         assert filled.data == ["北京", 3, "C", False]
-        assert ("days", "3", "context") in [(one.field, one.to, one.rule) for one in filled.corrections]
+        assert ("days", "3", "context") in [(fix.field, fix.to, fix.rule) for fix in filled.corrections]
     assert (await session.call("forecast", {"city": "北京", "Days": 5})).data[1] == 5
     session.context |= {"days": "many"}
     assert (await session.call("forecast", {"city": "北京"})).error.error_field == "days"
@@ -132,7 +132,7 @@ async def test_a_nested_call_keeps_caller_trace_and_deadline_and_cannot_gain_pow
     async with serving(service) as url:
         calls = [item("outer", {"tool": tool}, requestId=tool) for tool in ("who", "write", "vault")]
         results = await invoke(url, *calls, key=key_for(service, "clerk"), traceId="t")
-    outputs = [one["toolOutputParam"]["result"] for one in results]
+    outputs = [entry["toolOutputParam"]["result"] for entry in results]
     assert outputs == [["clerk", "t", True], ["forbidden"], ["forbidden"]]
     assert [call["parent"] for call in logged(service, tool="who", trace_id="t")] == ["who"]
 

@@ -1,13 +1,17 @@
 """A write without a key runs once if its caller gave up and sent it again, and twice if it was meant twice."""
 
 import asyncio
+import contextlib
 import json
+import threading
+import time
 from contextlib import AsyncExitStack
+from http.client import HTTPConnection
 
 import pytest
 
-from tests.support import eventually, http, invoke, item, key_for, logged, serving
-from toolwire import Access, Call, Context, Limits, Service, ToolError
+from tests.support import echo_tool, eventually, http, invoke, item, key_for, logged, serving
+from toolwire import Access, Call, ConfigError, Context, Limits, Service, ToolError
 from toolwire.service.adoption import HOLD_SECONDS
 from toolwire.service.settling import settle
 
@@ -377,3 +381,95 @@ async def test_a_service_that_stops_has_recorded_its_deliveries(tmp_path):
             == []
         )
     assert runs == [1, 1]
+
+
+async def test_a_client_that_comes_back_with_its_generated_key_leaves_nothing_to_adopt(shop):
+    url, generated = await shop.replica(), item("refund", A17, idempotencyKey="1", generatedKey=True)
+    await shop.abandon(url, generated)
+    resend = asyncio.create_task(invoke(url, generated))
+    await eventually(lambda: shop.count_abandoned() == 0)
+    deliberate = await shop.begin(url)
+    shop.gate.set()
+    assert [outcome((await request)[0]) for request in (resend, deliberate)] == [(1, True), (2, False)]
+
+
+async def test_a_client_that_came_back_with_its_key_and_timed_out_has_abandoned_the_call_again(lone_shop):
+    url, generated = await lone_shop.replica(), item("refund", A17, idempotencyKey="1", generatedKey=True)
+    await lone_shop.abandon(url, generated)
+    assert outcome((await invoke(url, generated | {"timeout": 0.3}))[0]) == ("deadline", "unknown", True)
+    await lone_shop.finish()
+    assert outcome(await refund(url)) == (1, True)
+
+
+async def test_a_caller_that_leaves_while_a_write_blocks_the_loop_has_abandoned_it(lone_shop):
+    url, has_begun = await lone_shop.replica(), threading.Event()
+
+    @lone_shop.services[0].tool
+    async def blocking() -> int:
+        lone_shop.runs.append("blocking")
+        has_begun.set()
+        time.sleep(0.4)  # noqa: ASYNC251
+        return len(lone_shop.runs)
+
+    def send_and_leave():
+        body = json.dumps({"sessionId": "s", "toolInvokeList": [item("blocking")]})
+        with contextlib.closing(HTTPConnection(url.removeprefix("http://"))) as connection:
+            connection.request("POST", "/gbz185", body, {"Content-Type": "application/json"})
+            has_begun.wait()
+
+    await asyncio.to_thread(send_and_leave)
+    await lone_shop.finish()
+    assert outcome((await invoke(url, item("blocking")))[0]) == (1, True)
+
+
+async def test_many_identical_calls_whose_callers_wait_all_run(lone_shop):
+    url = await lone_shop.replica()
+    lone_shop.gate.set()
+    results = await asyncio.gather(*(refund(url) for _ in range(60)))
+    assert sorted(map(outcome, results)) == [(number, False) for number in range(1, 61)]
+
+
+async def test_a_key_stands_for_one_chain_and_a_broken_chain_adopts_nothing(lone_shop):
+    url = await lone_shop.replica()
+    await lone_shop.abandon(url, item("refund", A17))
+    await lone_shop.finish()
+    earlier = item("echo", A17), item("echo", {"order": "A18"})
+
+    async def chained(pointer, **fields):
+        return outcome((await invoke(url, *earlier, item("refund", inputFrom={"order": pointer}, **fields)))[2])
+
+    assert await chained("/0/order", idempotencyKey="k") == (2, False)
+    assert await chained("/1/order", idempotencyKey="k") == ("key_reused", "no", False)
+    for fields in ({}, {"idempotencyKey": "1", "generatedKey": True}):
+        assert await chained("/0/absent", **fields) == ("dependency_failed", "no", False)
+
+
+async def test_a_nested_write_adopts_nothing_from_another_parent(lone_shop):
+    url = await lone_shop.replica()
+
+    @lone_shop.services[0].tool
+    async def cancel_order(number: int, ctx: Context) -> dict:
+        return (await ctx.call("refund", A17)).unwrap()
+
+    await invoke(url, item("cancel_order", {"number": 1}, timeout=0.3))
+    await lone_shop.finish()
+    assert outcome((await invoke(url, item("cancel_order", {"number": 2})))[0]) == (2, False)
+
+
+async def test_an_unkeyed_resend_that_times_out_while_it_waits_is_not_told_to_try_again(lone_shop):
+    url = await lone_shop.replica()
+    await lone_shop.abandon(url)
+    resend = asyncio.create_task(refund(url, timeout=0.3))
+    assert outcome(await resend) == ("deadline", "unknown", False)
+    await eventually(lambda: logged(lone_shop.services[0]))
+    assert lone_shop.runs == ["A17"]
+
+
+async def test_a_settled_result_is_checked_by_the_version_that_was_called(lone_shop):
+    url, service = await lone_shop.replica(write_grace=0.01), lone_shop.services[0]
+    service.add(echo_tool("refund", version="2.0.0", output_schema={"type": "object", "required": ["id"]}))
+    await invoke(url, item("refund", A17, toolVersion="1.0.0", timeout=0.2))
+    [unknown] = await eventually(lone_shop.store.unknowns.all)
+    with pytest.raises(ConfigError, match="result"):
+        settle(lone_shop.store, unknown.id, ran=True, data={"id": 1})
+    settle(lone_shop.store, unknown.id, ran=True, data={"result": 1})

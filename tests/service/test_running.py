@@ -72,7 +72,7 @@ async def test_a_write_outlives_its_deadline_and_holds_back_later_items(connect)
         events.append("finished")
 
     results = await (await connect(service)).batch([Call("slow"), *steps(("write", "a"), ("read", "b"))])
-    assert [(one.error.reason, one.error.executed) for one in results] == [
+    assert [(result.error.reason, result.error.executed) for result in results] == [
         ("deadline", "unknown"),
         ("dependency_failed", "no"),
         ("dependency_failed", "no"),

@@ -97,7 +97,7 @@ async def test_results_lose_nothing(gateway):
         ({"content": []}, {}, False),
         ({"content": [text('{"n": 12345678901234567890123}')]}, {"n": 12345678901234567890123}, False),
         ({"content": [text("[1.50]")]}, [1.5], False),
-        *(({"content": [text(one)]}, {"result": one}, False) for one in [*inexact, "[" * 500 + "]" * 500]),
+        *(({"content": [text(body)]}, {"result": body}, False) for body in [*inexact, "[" * 500 + "]" * 500]),
         ({"content": [text("a"), IMAGE, text("b")]}, {"result": "a\nb"}, True),
         ({"content": [{"type": "hologram"}]}, {}, True),
         ({"content": [noted]}, {"result": "a"}, True),
@@ -280,7 +280,7 @@ async def test_the_real_filesystem_server_survives_being_killed(gateway, tmp_pat
     ):
         assert len(await ids(access)) == 14
         [server] = [
-            one for one in set(psutil.Process().children(recursive=True)) - before if not one.children()
+            process for process in set(psutil.Process().children(recursive=True)) - before if not process.children()
         ]
         server.kill()
         await eventually(lambda: "killed by signal 9" in caplog.text)
@@ -307,7 +307,7 @@ async def test_the_real_everything_server(gateway):
             if any("supervisor" in part for part in child.cmdline()):
                 family = [child, *child.children(recursive=True)]
                 child.kill()
-        await eventually(lambda: not any(is_running(one.pid) for one in family))
+        await eventually(lambda: not any(is_running(process.pid) for process in family))
         assert (await access.call("s.echo", {"message": "hi"})).unwrap() == {"result": "Echo: hi"}
 
 

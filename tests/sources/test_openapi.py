@@ -111,7 +111,7 @@ async def test_real_documents_import_whole(api, name, count, files, caplog):
         assert len(it.tools) + files == (count or path.read_text().count('"operationId"'))
         assert "without its output schema" not in caplog.text
         for schema in (
-            one for tool in it.tools.values() for one in (tool.input_schema, tool.output_schema or {})
+            schema for tool in it.tools.values() for schema in (tool.input_schema, tool.output_schema or {})
         ):
             assert set(schema.get("$defs", ())) <= set(re.findall(r'\$defs/([^"]+)"', json.dumps(schema)))
 

@@ -57,7 +57,7 @@ async def test_two_callers_with_one_key_never_meet(store):
     keys = [key_for(service, name) for name in ("one", "other")]
     async with serving(service) as url:
         results = [await pay(url, key=key) for key in keys * 2]
-    assert [one["toolOutputParam"]["result"] for one in results] == [1, 2, 1, 2]
+    assert [entry["toolOutputParam"]["result"] for entry in results] == [1, 2, 1, 2]
 
 
 async def test_a_key_belongs_to_its_arguments_whatever_their_order(store):

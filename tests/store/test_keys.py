@@ -63,7 +63,7 @@ async def test_keys_take_effect_on_a_running_service_and_its_streams(store, tmp_
         await stream.read()
         assert "revoked" in (await http(f"{url}/gbz185", LIST, key=key)).json["message"]
         assert (await http(f"{url}/gbz185", LIST)).status == 401
-    assert [one["state"] for one in json.loads((await command("list", "--json")).stdout)] == ["revoked"]
+    assert [row["state"] for row in json.loads((await command("list", "--json")).stdout)] == ["revoked"]
     assert not any(key.encode() in file.read_bytes() for file in tmp_path.iterdir())
 
 

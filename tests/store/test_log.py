@@ -23,7 +23,7 @@ async def test_a_record_tells_who_called_what_and_how_it_ended(store):
         "code": 20000,
     }
     assert good.items() >= (expected | {"arguments": {"n": "7"}, "repaired": {"n": 7}}).items()
-    assert [(one["field"], one["from"], one["to"]) for one in good["corrections"]] == [("n", "7", 7)]
+    assert [(fix["field"], fix["from"], fix["to"]) for fix in good["corrections"]] == [("n", "7", 7)]
     assert (bad["code"], bad["field"], bad["arguments"]) == (40001, "n", {"n": "七\0个"})
     assert logged(service, failed=True) == [bad]
 
@@ -91,7 +91,7 @@ async def test_a_full_disk_refuses_writes_and_counts_the_records_it_drops(tmp_pa
         [refused] = await invoke(process.url, item("change", idempotencyKey="k"))
         assert refused["errorDetail"]["reason"] == "store_unavailable"
         for _ in range(56):
-            assert {one["code"] for one in await invoke(process.url, *[item("look")] * 1000)} == {0}
+            assert {entry["code"] for entry in await invoke(process.url, *[item("look")] * 1000)} == {0}
         resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     shown = run("calls", "--json", "--limit", 100_000, cwd=tmp_path)
     assert f"{56_001 - len(shown.stdout.splitlines())} records are missing" in shown.stderr

@@ -42,7 +42,7 @@ def test_replicas_that_start_together_migrate_once(store):
 async def test_workers_share_claims_are_replaced_and_end_with_their_parent(store, tmp_path):
     async def pids(**fields):
         results = await asyncio.gather(*(invoke(process.url, item("pid", **fields)) for _ in range(8)))
-        return {one["toolOutputParam"].get("result") for [one] in results} - {None}
+        return {entry["toolOutputParam"].get("result") for [entry] in results} - {None}
 
     async def both():
         return found if len(found := await pids()) == 2 else None
@@ -54,7 +54,7 @@ async def test_workers_share_claims_are_replaced_and_end_with_their_parent(store
         assert len(first & await eventually(both)) == 1
         children = psutil.Process(process.popen.pid).children()
         process.kill()
-        await eventually(lambda: not any(one.is_running() and one.status() != "zombie" for one in children))
+        await eventually(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
 
 
 async def test_workers_stop_cleanly_with_every_call_on_record(tmp_path):

@@ -210,8 +210,8 @@ def test_names_are_distinct_and_independent_of_order():
     assert Exports(tools[::-1]).definitions("anthropic") == shown[::-1]
     assert Exports(tools[:1]).definitions("anthropic") == shown[:1]
     assert exports.definitions("anthropic", only=tools[-2:]) == shown[-2:]
-    for tool, one in zip(tools, shown, strict=True):
-        assert not broken_rules(one["name"], one["input_schema"], False)
-        assert exports.find(one["name"]) is tool
-        assert one["name"] == tool.name or one["description"].startswith(tool.name)
+    for tool, definition in zip(tools, shown, strict=True):
+        assert not broken_rules(definition["name"], definition["input_schema"], False)
+        assert exports.find(definition["name"]) is tool
+        assert definition["name"] == tool.name or definition["description"].startswith(tool.name)
     assert [exports.find(word) for word in ("math.gcd", "id2", "twin")] == [tools[0], tools[2], None]

@@ -29,9 +29,9 @@ def chat(*calls, name=NAME, ending="tool_calls"):
         {
             "id": "",
             "type": "function",
-            "function": {"name": name, "arguments": one if isinstance(one, str) else json.dumps(one)},
+            "function": {"name": name, "arguments": call if isinstance(call, str) else json.dumps(call)},
         }
-        for one in calls
+        for call in calls
     ]
     message = {"role": "assistant", "content": None, "tool_calls": calls}
     return {"choices": [{"index": 0, "finish_reason": ending, "message": message}]}
@@ -39,8 +39,8 @@ def chat(*calls, name=NAME, ending="tool_calls"):
 
 def responses(*calls, cut=False):
     items = [
-        {"type": "function_call", "id": "fc", "call_id": "c", "name": NAME, "arguments": json.dumps(one)}
-        for one in calls
+        {"type": "function_call", "id": "fc", "call_id": "c", "name": NAME, "arguments": json.dumps(call)}
+        for call in calls
     ]
     ending = (
         {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
@@ -51,7 +51,7 @@ def responses(*calls, cut=False):
 
 
 def claude(*calls, ending="tool_use"):
-    blocks = [{"type": "tool_use", "id": "c", "name": NAME, "input": one} for one in calls]
+    blocks = [{"type": "tool_use", "id": "c", "name": NAME, "input": call} for call in calls]
     built_in = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
     return {
         "role": "assistant",
@@ -61,7 +61,7 @@ def claude(*calls, ending="tool_use"):
 
 
 def gemini(*calls, key="functionCall", **ending):
-    parts = [{key: {"name": NAME, "args": one}} for one in calls]
+    parts = [{key: {"name": NAME, "args": call}} for call in calls]
     return {"candidates": [{"content": {"role": "model", "parts": [{"text": "…"}, *parts]}, **ending}]}
 
 

@@ -142,15 +142,15 @@ class Agent:
                 yield Outcome(turn.text, "done", calls)
                 return
             chosen = [self._choose(asked) for asked in turn.calls]
-            for one in chosen:
-                yield Calling(one.name, one.call)
+            for choice in chosen:
+                yield Calling(choice.name, choice.call)
             results = await self._run_turn(turn, chosen)
-            for one, result in zip(chosen, results, strict=True):
-                calls.append(Called(one.name, one.call, result))
+            for choice, result in zip(chosen, results, strict=True):
+                calls.append(Called(choice.name, choice.call, result))
                 yield calls[-1]
-            for one, result in zip(chosen, results, strict=True):
-                if _is_in_doubt(one.tool, result):  # the model would issue it again
-                    text = messages.text("agent.write_in_doubt", tool=one.name, failure=result.message)
+            for choice, result in zip(chosen, results, strict=True):
+                if _is_in_doubt(choice.tool, result):  # the model would issue it again
+                    text = messages.text("agent.write_in_doubt", tool=choice.name, failure=result.message)
                     yield Outcome(text, "write_in_doubt", calls)
                     return
             await self._selector.refresh()
@@ -178,15 +178,15 @@ class Agent:
         results = [failure("dependency_failed", messages.text("agent.not_sent")).result()] * len(chosen)
         try:
             to_send = []
-            for index, one in enumerate(chosen):
-                if one.tool is None:
-                    results[index] = self._selector.unknown(one.asked.name)
-                elif one.tool is self._selector.search_tool:
-                    results[index] = await self._selector.search(one.call)
-                elif await self._is_approved(one.tool, one.call):
+            for index, choice in enumerate(chosen):
+                if choice.tool is None:
+                    results[index] = self._selector.unknown(choice.asked.name)
+                elif choice.tool is self._selector.search_tool:
+                    results[index] = await self._selector.search(choice.call)
+                elif await self._is_approved(choice.tool, choice.call):
                     to_send.append(index)
                 else:
-                    results[index] = failure("forbidden", messages.text("agent.declined")).result(one.tool.id)
+                    results[index] = failure("forbidden", messages.text("agent.declined")).result(choice.tool.id)
             for index in to_send:
                 results[index] = failure("connection_lost", messages.text("agent.interrupted")).result()
             sent = await self._session.batch([chosen[index].call for index in to_send])
@@ -198,7 +198,7 @@ class Agent:
             pairs = zip(chosen, results, strict=True)
             self.history += [
                 turn,
-                Answers([answer(one.asked, result, self._max_characters) for one, result in pairs]),
+                Answers([answer(choice.asked, result, self._max_characters) for choice, result in pairs]),
             ]
 
     async def _is_approved(self, tool: ToolInfo, call: Call) -> bool:

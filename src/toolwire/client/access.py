@@ -38,7 +38,7 @@ class Access(Session):
         limits: Limits | None = None,
     ) -> None:
         flat = [
-            one for target in targets for one in (target if isinstance(target, list | tuple) else [target])
+            member for target in targets for member in (target if isinstance(target, list | tuple) else [target])
         ]
         if not flat:
             raise ConfigError("Access needs a URL, a Remote or a Service.")

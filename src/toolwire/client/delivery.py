@@ -173,8 +173,8 @@ class Attempts:
         """The items that may yet succeed. Empty unless sending the whole batch again is safe for every item."""
         waiting = [
             index
-            for index, one in enumerate(self._results)
-            if one.error and one.error.retryable and one.error.reason != "deadline"  # its own time is up
+            for index, outcome in enumerate(self._results)
+            if outcome.error and outcome.error.retryable and outcome.error.reason != "deadline"  # its own time is up
         ]
         if not waiting:
             return []

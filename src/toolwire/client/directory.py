@@ -78,7 +78,7 @@ class Versions:
                 by_link.setdefault(entry.link, {})[entry.tool.id] = entry
         own: dict[str, Entry] = {}
         for link, entries in by_link.items():
-            own |= {one.shown.id: self._listed.get(one.shown.id, one) for one in entries.values()}
+            own |= {current.shown.id: self._listed.get(current.shown.id, current) for current in entries.values()}
             # As with any list, the last one stays while the service is down.
             with contextlib.suppress(Failure):
                 for tool in (await link.toolset.listing(list(entries), self._session_id)).tools:

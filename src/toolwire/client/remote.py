@@ -95,7 +95,7 @@ class Remote:
             else:
                 self._candidates = [candidate]
                 return listing
-        raise next((one for one in refusals if one.code == Code.PERMISSION_DENY), refusals[0])
+        raise next((refusal for refusal in refusals if refusal.code == Code.PERMISSION_DENY), refusals[0])
 
     async def invoke(self, request: Request, timeout: float) -> list[Result]:
         candidate = self._candidates[0]

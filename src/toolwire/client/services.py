@@ -95,7 +95,7 @@ class Services:
             # Only the service knows whether the tool is unknown or forbidden.
             unseen = ToolInfo(name=word.removeprefix(f"{named[0].name}.") if named else word, version="")
             return Entry(links[0], unseen, unseen)
-        known = [one for entry in self.directory.entries for one in (entry.shown.id, entry.shown.name)]
+        known = [word for entry in self.directory.entries for word in (entry.shown.id, entry.shown.name)]
         sentences = [
             messages.text("client.unknown_tool", tool=shorten(word, 200), suggestion=suggest(word, known))
         ]

@@ -99,7 +99,7 @@ class Session:
         if len(found) == 1 and isinstance(found[0], Entry) and not request.calls[0].input_from:
             return await deliver(request, [found[0]], self._policy)
         entries = [entry for entry in found if isinstance(entry, Entry)]
-        is_one_service = len(entries) == len(found) and all(one.link is entries[0].link for one in entries)
+        is_one_service = len(entries) == len(found) and all(listed.link is entries[0].link for listed in entries)
         is_chained = any(call.input_from for call in request.calls)
         if entries and is_one_service and (not is_chained or CHAINS in entries[0].link.features):
             return await deliver(request, entries, self._policy)

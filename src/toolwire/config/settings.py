@@ -104,7 +104,7 @@ def read_settings(file: Path) -> Settings:
 
 def _settings(document: JsonObject) -> Settings:
     _check_keys(document, ("sources", *ServiceSettings.__struct_fields__), "the top level")
-    _check_keys(document.get("limits", {}), [one.name for one in fields(Limits)], "limits")
+    _check_keys(document.get("limits", {}), [limit.name for limit in fields(Limits)], "limits")
     service = _convert(document, ServiceSettings, "the top level")
     tables = document.get("sources")
     if not isinstance(tables, dict):
@@ -135,7 +135,7 @@ def _source(name: str, table: Json, levels: tuple[str, ...]) -> tuple[Address, P
             read_envelope(rule.envelope)
         except ConfigError as error:
             raise ConfigError(f"{place}{where}: {error}.") from None
-    for level in {one.authority for one in (policy, *policy.tools.values())} - {None, *levels}:
+    for level in {rule.authority for rule in (policy, *policy.tools.values())} - {None, *levels}:
         raise ConfigError(f"{place}: there is no authority {level!r}. The levels: {', '.join(levels)}.")
     variables: dict[str, str] = {}
     return _convert(_expanded(reached, place, variables) | {"variables": variables}, Address, place), policy

@@ -218,7 +218,7 @@ class Checker:
             name
             for variant in variants
             for name, shape in variant.properties.items()
-            if any(one.get(_FROM_CONTEXT) is True for one in shape.variants)
+            if any(variant.get(_FROM_CONTEXT) is True for variant in shape.variants)
         )
         return [name for name in dict.fromkeys(marked) if name not in required]
 

@@ -23,7 +23,7 @@ def summarise_parameters(schema: JsonObject | None) -> JsonObject:
     if schema.get("type") == "object" and schema.keys() <= _PLAIN_OBJECT and b'"$' not in encode(schema):
         required = schema.get("required", ())
         return {
-            name: _lone_entry(one, name in required) for name, one in schema.get("properties", {}).items()
+            name: _lone_entry(parameter, name in required) for name, parameter in schema.get("properties", {}).items()
         }
     root = Graph(schema).root
     objects = [variant for variant in root.variants if "object" in variant.types]
@@ -60,7 +60,7 @@ def _entry(shape: Shape, *, required: bool) -> JsonObject:
         "description": shape.annotation("description", ""),
     }
     if variants and all(variant.choices is not None for variant in variants):
-        entry["enum"] = [one for variant in variants for one in variant.choices or () if one is not None]
+        entry["enum"] = [choice for variant in variants for choice in variant.choices or () if choice is not None]
     if len(variants) == 1:
         if span := _range(variants[0]):
             entry["range"] = span
@@ -91,7 +91,7 @@ def read_parameters(description: Json, *, own: Literal["input", "output"] | None
     if isinstance(description, list):
         if own == "output" and len(description) == 1:
             return {"type": "array", "items": read_parameters(description[0], own=own)}
-        description = {one["name"]: one for one in description if isinstance(one, dict) and "name" in one}
+        description = {parameter["name"]: parameter for parameter in description if isinstance(parameter, dict) and "name" in parameter}
     if isinstance(description, str) and description.strip().lower() in TYPE_NAMES:
         schema: JsonObject = {"type": description.strip()}
     elif isinstance(description, dict) and _is_schema(description):

@@ -107,7 +107,7 @@ def _adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
 def _guarded(node: Any, *, in_union: bool) -> Any:
     """A core schema whose unions choose as the JSON Schema does. pydantic would read "0" as a date in 1970."""
     if type(node) in (list, tuple):
-        return type(node)(_guarded(one, in_union=in_union) for one in node)
+        return type(node)(_guarded(child, in_union=in_union) for child in node)
     if type(node) is not dict:
         return node
     kind = node.get("type")

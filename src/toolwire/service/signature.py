@@ -100,12 +100,12 @@ class Signature:
         self.input_schema |= {"required": required} if required else {}
         self.input_schema |= {"additionalProperties": False} | ({"$defs": definitions} if definitions else {})
         self.input_schema = without_secret_defaults(self.input_schema)
-        self._converted = [one for one in self._parameters if one.convert or one.make_default]
-        self._aliased = [one for one in self._parameters if one.key != one.name]
+        self._converted = [entry for entry in self._parameters if entry.convert or entry.make_default]
+        self._aliased = [entry for entry in self._parameters if entry.key != entry.name]
         returns, is_whole = declared_data(hints.get("return", Any))
         schema, self._returns = _compile("the result", Any if returns is Reply else returns, "serialization")
         self.output_schema = schema if is_whole else {}
-        self.type_schemas = [self.output_schema, *(one.schema for one in self._parameters)]
+        self.type_schemas = [self.output_schema, *(entry.schema for entry in self._parameters)]
 
     def keywords(self, arguments: JsonObject, ctx: Context) -> dict[str, Any]:
         """Valid arguments as the types that the function declared. Raises `Failure` if one objects."""
@@ -125,7 +125,7 @@ class Signature:
             message = messages.text("function.invalid_arguments", problems=summarise(problems))
             raise failure("invalid_arguments", message, field=problems[0].field, problems=problems)
         if self._aliased:
-            keywords.update({one.name: keywords.pop(one.key) for one in self._aliased if one.key in keywords})
+            keywords.update({entry.name: keywords.pop(entry.key) for entry in self._aliased if entry.key in keywords})
         for name in self.context_names:
             keywords[name] = ctx
         return keywords
@@ -152,12 +152,12 @@ class Signature:
             raise NotJson(str(error)) from error
 
     def _share_definitions(self) -> JsonObject:
-        sharing = [one for one in self._parameters if "$defs" in one.schema]
+        sharing = [entry for entry in self._parameters if "$defs" in entry.schema]
         if not sharing:
             return {}
         from toolwire.service.hints import joint_schemas
 
-        schemas, definitions = joint_schemas([one.hint for one in sharing if one.hint])
+        schemas, definitions = joint_schemas([entry.hint for entry in sharing if entry.hint])
         for parameter, schema in zip(sharing, schemas, strict=True):
             parameter.schema = schema
         return definitions
@@ -269,4 +269,4 @@ def _objections(key: str, error: Exception) -> list[Problem]:
     """What a type's own validators said. The value is left out: it may be a secret."""
     if not hasattr(error, "errors"):
         return [Problem(key, messages.text("function.out_of_range"))]
-    return [Problem(show_path((key, *one["loc"])), one["msg"]) for one in error.errors()]
+    return [Problem(show_path((key, *found["loc"])), found["msg"]) for found in error.errors()]

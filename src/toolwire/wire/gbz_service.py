@@ -181,7 +181,7 @@ def write_sync(asked: ListRequest, about: Listing, descriptors: bytes) -> bytes:
 
 def write_notice(changes: Iterable[Change]) -> bytes:
     """Table 4."""
-    entries = [_headline(one.tool) | ({"removed": True} if one.removed else {}) for one in changes]
+    entries = [_headline(change.tool) | ({"removed": True} if change.removed else {}) for change in changes]
     return encode({"syncType": 2, "timestamp": int(time.time()), "toolUpdateList": entries})
 
 

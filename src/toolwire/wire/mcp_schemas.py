@@ -99,7 +99,7 @@ def _object_schema(schema: JsonObject) -> JsonObject:
     if schema.get("type") != "object" and any(node.get("$ref") == "#" for _, node in walk(schema)):
         return {"type": "object", "allOf": [embed(schema, "/allOf/0")]}  # only the outermost is narrowed
     properties = {
-        name: one if isinstance(one, dict) else {} if one else {"not": {}}
-        for name, one in schema.get("properties", {}).items()
+        name: member if isinstance(member, dict) else {} if member else {"not": {}}
+        for name, member in schema.get("properties", {}).items()
     }
     return schema | {"type": "object", "properties": properties}

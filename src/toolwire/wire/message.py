@@ -100,12 +100,12 @@ def execution_for_model(detail: ErrorDetail) -> tuple[str, str]:
 
 
 def write_corrections(corrections: Iterable[Correction]) -> list[JsonObject]:
-    return [{"field": one.field, "from": one.from_, "to": one.to, "rule": one.rule} for one in corrections]
+    return [{"field": fix.field, "from": fix.from_, "to": fix.to, "rule": fix.rule} for fix in corrections]
 
 
 def read_corrections(written: Json) -> list[Correction]:
     return [
-        Correction(str(one.get("field", "")), one.get("from"), one.get("to"), str(one.get("rule", "")))
-        for one in (written if isinstance(written, list) else ())
-        if isinstance(one, dict)
+        Correction(str(entry.get("field", "")), entry.get("from"), entry.get("to"), str(entry.get("rule", "")))
+        for entry in (written if isinstance(written, list) else ())
+        if isinstance(entry, dict)
     ]

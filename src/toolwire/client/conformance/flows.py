@@ -110,7 +110,7 @@ async def _check_update_request(
         remarks += DESCRIPTOR.conclude(tables.judge_descriptors(sync), "Its descriptors were judged too.")
     return [
         *REQUEST.conclude(selection, "Request type 2 gave the tool asked for, and no other."),
-        *(msgspec.structs.replace(one, message=f"Request type 2: {one.message}") for one in remarks),
+        *(msgspec.structs.replace(remark, message=f"Request type 2: {remark.message}") for remark in remarks),
     ]
 
 

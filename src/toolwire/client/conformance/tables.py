@@ -138,7 +138,7 @@ def judge_selection(sync: Json, asked: str, *, listed: bool) -> Iterator[Finding
         yield REQUEST.fail(
             "toolRequestList", f"Asked for the listed tool {quote(asked)}, which did not come."
         )
-    if others := [one for one in answered if one != asked]:
+    if others := [answered_id for answered_id in answered if answered_id != asked]:
         yield REQUEST.fail("toolRequestList", f"Asked for {quote(asked)} alone; saw {sample(others)}.")
 
 

@@ -41,15 +41,15 @@ def refused_choices(shape: Shape, other: Shape) -> str:
     listed = [choice for variant in shape.variants for choice in finite(variant)]
     if any("boolean" in variant.types and variant.choices is None for variant in shape.variants):
         listed += [True, False] if "boolean" in other.types else []
-    return shorten(", ".join(dict.fromkeys(show_value(one) for one in listed if not other.accepts(one))), 300)
+    return shorten(", ".join(dict.fromkeys(show_value(value) for value in listed if not other.accepts(value))), 300)
 
 
 def _tag_values(variant: Variant) -> dict[str, list[Json]]:
     """The fields that list their values, by which the objects of a union are told apart."""
     return {
-        name: [choice for one in shape.variants for choice in one.choices or ()]
+        name: [choice for member in shape.variants for choice in member.choices or ()]
         for name, shape in variant.properties.items()
-        if shape.variants and all(one.choices is not None for one in shape.variants)
+        if shape.variants and all(member.choices is not None for member in shape.variants)
     }
 
 
@@ -90,8 +90,8 @@ def bound_of(variant: Variant, kind: str, end: str, inwards: int) -> Bound:
 def keeps_steps(variant: Variant, other: Variant) -> bool:
     """Whether each number of `variant` meets every `multipleOf` of `other`."""
     own, asked = (
-        [Fraction(str(node["multipleOf"])) for node in one.nodes if "multipleOf" in node]
-        for one in (variant, other)
+        [Fraction(str(node["multipleOf"])) for node in side.nodes if "multipleOf" in node]
+        for side in (variant, other)
     )
     own += [] if "number" in variant.types else [Fraction(1)]
     return all(any(step % divisor == 0 for step in own) for divisor in asked)

@@ -25,7 +25,7 @@ def lint(tools: Sequence[ToolInfo], ignore: Iterable[str] = ()) -> list[Finding]
     """Takes tools whose schemas are normalised. Raises `ConfigError` for an unknown rule in `ignore`."""
     rules = _rules_without(list(ignore))
     positions = [list(positions_of(tool)) for tool in tools]
-    spellings = usual_spellings(one.name for listed in positions for one in listed)
+    spellings = usual_spellings(position.name for listed in positions for position in listed)
     findings = (
         Finding(rule.id, rule.severity, tool.id, location, message, rule.fix)
         for tool, listed in zip(tools, positions, strict=True)

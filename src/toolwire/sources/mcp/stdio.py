@@ -158,9 +158,9 @@ def _well_formed(line: bytes) -> str:
 async def _send(leaving: ObjectReceiveStream[SessionMessage], child: Child) -> None:
     with suppress(OSError, RuntimeError):  # the pipe is closed, as asyncio and uvloop say it
         async with leaving:
-            async for one in leaving:
+            async for outgoing in leaving:
                 child.stdin.write(
-                    one.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
+                    outgoing.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
                 )
                 await child.stdin.drain()
 

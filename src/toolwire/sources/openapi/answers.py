@@ -105,8 +105,8 @@ def failure_of(answer: Answer, plan: Plan, redactor: Redactor, stated: Stated) -
         return shorten(" ".join(without_stack_trace(redactor.error(words)).split()), _MAX_LENGTH)
 
     problems = [Problem(clean(field), clean(words)) for field, words in _problems(body, plan)[:_MAX_PROBLEMS]]
-    said = [clean(_message(body)), *(f"{one.field}: {one.message}".removeprefix(": ") for one in problems)]
-    said = [one for one in said if one and not any(other.endswith(f": {one}") for other in said)]
+    said = [clean(_message(body)), *(f"{problem.field}: {problem.message}".removeprefix(": ") for problem in problems)]
+    said = [sentence for sentence in said if sentence and not any(other.endswith(f": {sentence}") for other in said)]
     if said:
         message = messages.text("source.api_refusal", status=status, said="; ".join(dict.fromkeys(said)))
     if status == 408:
@@ -114,7 +114,7 @@ def failure_of(answer: Answer, plan: Plan, redactor: Redactor, stated: Stated) -
     if status == 429:
         return failure("rate_limited", message, retry_after=_pause(answer))
     reason = _REFUSALS.get(status) or _REASONS.get(status, "refused")
-    field = next((one.field for one in problems if one.field), "")
+    field = next((problem.field for problem in problems if problem.field), "")
     return failure(reason, message, business=status not in _REFUSALS, field=field, problems=problems)
 
 
@@ -140,10 +140,10 @@ def _problems(body: Json, plan: Plan) -> list[tuple[str, str]]:
         return []
     listed = next((body[key] for key in _LIST_KEYS if isinstance(body.get(key), list | dict)), None)
     if isinstance(listed, list):
-        return [(_field(one, plan), _message(one)) for one in listed if _message(one)]
-    for one in (body, body.get("error"), listed):
-        if (field := _field(one, plan)) and re.split(r"[.\[]", field)[0] in plan.slots:
-            return [(field, _message(one))]
+        return [(_field(entry, plan), _message(entry)) for entry in listed if _message(entry)]
+    for candidate in (body, body.get("error"), listed):
+        if (field := _field(candidate, plan)) and re.split(r"[.\[]", field)[0] in plan.slots:
+            return [(field, _message(candidate))]
     return [
         (_argument([name], plan), words[0] if words and isinstance(words[0], str) else to_text(words))
         for name, words in (listed or body).items()

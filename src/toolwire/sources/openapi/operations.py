@@ -63,16 +63,16 @@ class Reader:
         """Raises `Unsupported`, or one of `MALFORMED`."""
         document, operation = self._document, self._document.resolve(entry.operation)
         listed = [*(entry.path_item.get("parameters") or ()), *(operation.get("parameters") or ())]
-        declared = {_identity(one): one for one in map(document.resolve, listed)}
-        parameters = [one | {"name": str(one["name"])} for one in declared.values()]
+        declared = {_identity(parameter): parameter for parameter in map(document.resolve, listed)}
+        parameters = [parameter | {"name": str(parameter["name"])} for parameter in declared.values()]
         request_body = document.resolve(operation.get("requestBody"))
         if document.is_swagger:
-            parameters = [_swagger_parameter(one) for one in parameters]
-        if in_body := [one for one in parameters if one["in"] in ("body", "formData")]:
+            parameters = [_swagger_parameter(parameter) for parameter in parameters]
+        if in_body := [parameter for parameter in parameters if parameter["in"] in ("body", "formData")]:
             consumes = operation.get("consumes", document.root.get("consumes"))
             request_body = _swagger_body([*map(_swagger_parameter, in_body)], consumes)
         body = read_body(request_body, self._inputs)
-        path = template(entry.path, {one["name"] for one in parameters if one["in"] == "path"})
+        path = template(entry.path, {parameter["name"] for parameter in parameters if parameter["in"] == "path"})
         slots = _by_argument([*self._slots(path, parameters), *(body.slots if body else ())])
         accept, output_schema = self._output(entry, operation)
         words = [str(operation.get(key) or "").strip() for key in ("summary", "description")]
@@ -86,8 +86,8 @@ class Reader:
 
     def _slots(self, path: str, parameters: list[JsonObject]) -> list[Slot]:
         in_path = {name: {"in": "path", "name": name} for name in PLACEHOLDER.findall(path)}
-        in_path |= {one["name"]: one for one in parameters if one["in"] == "path" and one["name"] in in_path}
-        others = [one for one in parameters if one["in"] not in ("path", "body", "formData")]
+        in_path |= {parameter["name"]: parameter for parameter in parameters if parameter["in"] == "path" and parameter["name"] in in_path}
+        others = [parameter for parameter in parameters if parameter["in"] not in ("path", "body", "formData")]
         slots = []
         for parameter in [*in_path.values(), *others]:
             place, name = _identity(parameter)
@@ -219,11 +219,11 @@ def _as_argument(schema: Json) -> Json:
     """Whether an argument is required is its slot's to say."""
     if not isinstance(schema, dict):
         return schema
-    return {key: one for key, one in schema.items() if key != "required" or not isinstance(one, bool)}
+    return {key: value for key, value in schema.items() if key != "required" or not isinstance(value, bool)}
 
 
 def _swagger_parameter(parameter: JsonObject) -> JsonObject:
-    schema = parameter.get("schema") or {key: one for key, one in parameter.items() if key not in _NOT_SCHEMA}
+    schema = parameter.get("schema") or {key: value for key, value in parameter.items() if key not in _NOT_SCHEMA}
     collection = parameter.get("collectionFormat", "csv")
     explode = collection == "multi" or parameter.get("type") == "object"
     return parameter | {"schema": schema, "style": _SWAGGER_STYLES.get(collection), "explode": explode}
@@ -237,18 +237,18 @@ def _media_types(declared: Json) -> list[str]:
 def _swagger_body(parameters: list[JsonObject], consumes: Json) -> JsonObject:
     """From restated parameters. Empty if none of them is in the body."""
     accepted = _media_types(consumes)
-    fields = {one["name"]: one for one in parameters if one["in"] == "formData"}
-    bodies = [one for one in parameters if one["in"] == "body"]
+    fields = {parameter["name"]: parameter for parameter in parameters if parameter["in"] == "formData"}
+    bodies = [parameter for parameter in parameters if parameter["in"] == "body"]
     if len(bodies) == 1 and not fields:
         return bodies[0] | {"content": {name: {"schema": bodies[0]["schema"]} for name in accepted or [JSON]}}
     # Several bodies are against the rules, but annotations write them so to mean the fields of one.
     media_type = FORM if fields else JSON
     if fields and {FORM, MULTIPART}.intersection(map(essence, accepted)) == {MULTIPART}:
         media_type = MULTIPART
-    fields |= {one["name"]: one for one in bodies}
-    required = [name for name, one in fields.items() if one.get("required") is True]
+    fields |= {parameter["name"]: parameter for parameter in bodies}
+    required = [name for name, field in fields.items() if field.get("required") is True]
     properties = {
-        name: {"description": one.get("description")} | one["schema"] for name, one in fields.items()
+        name: {"description": field.get("description")} | field["schema"] for name, field in fields.items()
     }
     media = {"schema": {"type": "object", "properties": properties, "required": required}, "encoding": fields}
     return {"required": bool(required), "content": {media_type: media}} if fields else {}

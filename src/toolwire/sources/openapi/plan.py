@@ -119,7 +119,7 @@ class Style(NamedTuple):
         return lead + (lead or ",").join(pieces)
 
     def _joined(self, value: Json, escape: Callable[[str], str]) -> str:
-        flat = [one for pair in value.items() for one in pair] if isinstance(value, dict) else value
+        flat = [word for pair in value.items() for word in pair] if isinstance(value, dict) else value
         delimiter = escape(_DELIMITERS[self.name]) if self.name in _DELIMITERS else ","
         return delimiter.join(map(escape, _items(flat)))
 

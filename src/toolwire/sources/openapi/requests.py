@@ -125,7 +125,7 @@ def _check_route(path: str, template: str, plan: Plan, arguments: JsonObject) ->
     for route in plan.routes:
         pattern = "[^/]+".join(map(re.escape, PLACEHOLDER.split(route.partition("?")[0])[::2]))
         if re.fullmatch(f"{pattern.rstrip('/')}/?", "/".join(steps), re.IGNORECASE):
-            name = max(PLACEHOLDER.findall(template), key=lambda one: len(_as_routed(str(arguments[one]))))
+            name = max(PLACEHOLDER.findall(template), key=lambda name: len(_as_routed(str(arguments[name]))))
             raise _refusal(name, messages.text("source.path_segment_slash"))
 
 
@@ -157,8 +157,8 @@ def _encoded(body: Body, fields: JsonObject) -> tuple[str, bytes]:
     if media_type == MULTIPART:
         return _multipart(given, body.styles)
     # With no encoding of its own, an object is sent as JSON.
-    styles = {name: Style(as_json=isinstance(one, dict)) for name, one in given.items()} | dict(body.styles)
-    pairs = [pair for name, one in given.items() for pair in styles[name].pairs(name, one)]
+    styles = {name: Style(as_json=isinstance(member, dict)) for name, member in given.items()} | dict(body.styles)
+    pairs = [pair for name, member in given.items() for pair in styles[name].pairs(name, member)]
     return FORM, "&".join(f"{escape(name)}={text}" for name, text in pairs).encode()
 
 
@@ -169,7 +169,7 @@ def _multipart(fields: JsonObject, styles: Mapping[str, Style]) -> tuple[str, by
         style = styles.get(field, Style())
         style = style._replace(as_json=style.as_json or isinstance(value, dict))
         are_objects = (
-            style.explode and isinstance(value, list) and all(isinstance(one, dict) for one in value)
+            style.explode and isinstance(value, list) and all(isinstance(item, dict) for item in value)
         )
         kind = f"Content-Type: {JSON}\r\n" if style.as_json or are_objects else ""
         for name, text in style.pairs(field, value, str):

@@ -92,7 +92,7 @@ class Schemas:
             for part in self.parts(schema)
             if isinstance(part.get("properties"), dict)
             for name, member in part["properties"].items()
-            if any(one.get(self._hiding) is True for one in self.parts(member))
+            if any(part.get(self._hiding) is True for part in self.parts(member))
         }
 
     def _piece(self, schema: Json, *, is_arguments: bool = False) -> _Piece:
@@ -118,7 +118,7 @@ class Schemas:
                 node["$ref"] = f"#/$defs/{uses.setdefault(pointer, _name(pointer))}"
             branches = node.pop("allOf") if isinstance(node.get("allOf"), list) else None
             node = map_subschemas(node, convert)
-            return node | {"allOf": [convert(one, hidden) for one in branches]} if branches else node
+            return node | {"allOf": [convert(branch, hidden) for branch in branches]} if branches else node
 
         converted = map_subschemas(schema, convert) if is_arguments else convert(schema)
         if self._is_output:
@@ -128,7 +128,7 @@ class Schemas:
 
 def _without(node: JsonObject, names: frozenset[str]) -> JsonObject:
     if names and isinstance(node.get("properties"), dict):
-        node["properties"] = {name: one for name, one in node["properties"].items() if name not in names}
+        node["properties"] = {name: member for name, member in node["properties"].items() if name not in names}
     if names and isinstance(node.get("required"), list):
         node["required"] = [name for name in node["required"] if name not in names]
     return node

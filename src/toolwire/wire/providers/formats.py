@@ -33,21 +33,21 @@ def check_format(format: str, strict: bool) -> None:
 
 
 def write_definitions(format: Format, definitions: Sequence[Definition], strict: bool) -> list[JsonObject]:
-    def fields(one: Definition, schema_field: str) -> JsonObject:
-        return {"name": one.name, "description": one.description, schema_field: one.schema}
+    def fields(definition: Definition, schema_field: str) -> JsonObject:
+        return {"name": definition.name, "description": definition.description, schema_field: definition.schema}
 
-    def function(one: Definition, states_strictness: bool) -> JsonObject:
-        return fields(one, "parameters") | ({"strict": one.is_strict} if states_strictness else {})
+    def function(definition: Definition, states_strictness: bool) -> JsonObject:
+        return fields(definition, "parameters") | ({"strict": definition.is_strict} if states_strictness else {})
 
     match format:
         case "openai":
-            return [{"type": "function", "function": function(one, strict)} for one in definitions]
+            return [{"type": "function", "function": function(definition, strict)} for definition in definitions]
         case "openai-responses":  # there, a tool is strict unless it says otherwise
-            return [{"type": "function", **function(one, True)} for one in definitions]
+            return [{"type": "function", **function(definition, True)} for definition in definitions]
         case "anthropic":
-            return [fields(one, "input_schema") for one in definitions]
+            return [fields(definition, "input_schema") for definition in definitions]
         case "gemini":
-            declarations = [fields(one, "parametersJsonSchema") for one in definitions]
+            declarations = [fields(definition, "parametersJsonSchema") for definition in definitions]
             return [{"functionDeclarations": declarations}] if declarations else []
 
 
@@ -136,16 +136,16 @@ def write_answers(format: Format, answers: Sequence[ToolAnswer]) -> list[JsonObj
         return []
     match format:
         case "openai":
-            return [{"role": "tool", "tool_call_id": one.call.id, "content": one.text} for one in answers]
+            return [{"role": "tool", "tool_call_id": answer.call.id, "content": answer.text} for answer in answers]
         case "openai-responses":
             return [
-                {"type": "function_call_output", "call_id": one.call.id, "output": one.text}
-                for one in answers
+                {"type": "function_call_output", "call_id": answer.call.id, "output": answer.text}
+                for answer in answers
             ]
         case "anthropic":
-            return [{"role": "user", "content": [_tool_result(one) for one in answers]}]
+            return [{"role": "user", "content": [_tool_result(answer) for answer in answers]}]
         case "gemini":
-            return [{"role": "user", "parts": [_function_response(one) for one in answers]}]
+            return [{"role": "user", "parts": [_function_response(answer) for answer in answers]}]
 
 
 def _tool_result(answer: ToolAnswer) -> JsonObject:

@@ -60,13 +60,13 @@ class Parameters:
                 key = self.keys.original(sent)
                 if key != sent and key in value and value[key] != member:
                     key = sent  # given twice: neither value is dropped
-                restored[key] = self._original(member, list({one.member(key) for one in variants}))
+                restored[key] = self._original(member, list({variant.member(key) for variant in variants}))
             return restored
         if isinstance(value, list):
             items = list({shape for variant in variants for shape in variant.items})
             return [self._original(item, items) for item in value]
         is_misplaced = (
-            isinstance(value, str) and shapes and not any("string" in one.types for one in variants)
+            isinstance(value, str) and shapes and not any("string" in variant.types for variant in variants)
         )
         if is_misplaced and any(alias in value for alias in self.keys.originals):
             with suppress(Unreadable):

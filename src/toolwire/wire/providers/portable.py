@@ -73,9 +73,9 @@ class _Writer:
         root["properties"] = {
             self._keys.alias(name): self._labelled(name, any_of(choices))
             for name in names
-            if (choices := [self._member(one, name) for one in variants if _offers(one, name)])
+            if (choices := [self._member(variant, name) for variant in variants if _offers(variant, name)])
         }
-        required = [name for name in variants[0].required if all(name in one.required for one in variants)]
+        required = [name for name in variants[0].required if all(name in variant.required for variant in variants)]
         root["required"] = [self._keys.alias(name) for name in required]
         for keyword in ("additionalProperties", "patternProperties"):
             # Each alternative may admit keys of its own beyond those that it names.
@@ -92,7 +92,7 @@ class _Writer:
 
     def _usage(self, variant: Variant) -> str:
         def entry(name: str) -> str:
-            choices = [one.choices or [] for one in variant.member(name).variants]
+            choices = [member.choices or [] for member in variant.member(name).variants]
             is_tag = len(choices) == 1 and len(choices[0]) == 1
             tag = f"={to_text(choices[0][0])}" if is_tag else ""
             return f"{self._keys.alias(name)}{'' if name in variant.required else '?'}{tag}"

@@ -93,13 +93,13 @@ class _Writer:
         variants = shape.variants
         if not variants:
             raise _Inexpressible
-        shared = tuple(at for at in variants[0].pointers if all(at in one.pointers for one in variants))
+        shared = tuple(at for at in variants[0].pointers if all(at in other.pointers for other in variants))
         choices = [
             _described(
-                self._choice(one, kind, depth), one, tuple(at for at in one.pointers if at not in shared)
+                self._choice(other, kind, depth), other, tuple(at for at in other.pointers if at not in shared)
             )
-            for one in variants
-            for kind in _kinds(one)
+            for other in variants
+            for kind in _kinds(other)
         ]
         if or_null and "null" not in shape.types:
             choices.append({"type": "null"})

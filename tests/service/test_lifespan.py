@@ -1,0 +1,163 @@
+"""A lifespan is entered before the first call and left after the last, however the service is served."""
+
+import asyncio
+import contextlib
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import eventually, free_port, http, invoke, item, run, served, write
+from toolwire import Access, CallError, ConfigError, Context, Service, SyncAccess
+
+SHOP = """
+    import asyncio, contextlib, pathlib
+    from toolwire import Context, Service
+
+    def note(event):
+        with (pathlib.Path(__file__).parent / "events").open("a") as events:
+            print(event, file=events)
+
+    @contextlib.asynccontextmanager
+    async def lifespan():
+        note("enter")
+        yield "first pool"
+        note("leave")
+
+    service = Service("shop", lifespan=lifespan)
+
+    @service.tool
+    async def refund(seconds: float, ctx: Context[str]) -> str:
+        await asyncio.sleep(seconds)
+        note("refund")
+        return ctx.state
+"""
+MOUNTED = """
+    from starlette.applications import Starlette
+    from shop import service
+    from toolwire import create_app
+
+    app = Starlette()
+    app.mount("/tools", create_app(service))
+"""
+
+
+def shop(events):
+    @contextlib.asynccontextmanager
+    async def lifespan():
+        events.append("enter")
+        async with asyncio.TaskGroup():
+            yield {"pool": events.count("enter")}
+        events.append("leave")
+
+    service = Service(lifespan=lifespan)
+
+    @service.tool
+    async def refund(ctx: Context[dict], seconds: float = 0) -> dict:
+        await asyncio.sleep(seconds)
+        events.append("refund")
+        return ctx.state
+
+    @service.tool(effect="read")
+    def blocking(ctx: Context[dict]) -> dict:
+        return ctx.state
+
+    return service
+
+
+def events_in(folder):
+    return (folder / "events").read_text().split()
+
+
+async def test_every_tool_gets_what_it_yields(connect):
+    access = await connect(shop([]))
+    assert [(await access.call(tool)).data for tool in ("refund", "blocking")] == [{"pool": 1}] * 2
+    assert [list(tool.input_schema["properties"]) for tool in await access.list_tools()] == [["seconds"], []]
+
+
+async def test_it_is_shared_by_all_who_have_the_service_open_and_outlasts_an_abandoned_write():
+    events = []
+    service = shop(events)
+    async with Access(service) as first:
+        async with Access(service) as second:
+            await second.call("blocking")
+        assert (await first.call("refund", {"seconds": 0.5}, timeout=0.2)).error.reason == "deadline"
+        assert events == ["enter"]
+    assert events == ["enter", "refund", "leave"]
+    async with Access(service) as again:
+        assert (await again.call("blocking")).data == {"pool": 2}
+
+
+def test_a_blocking_access_enters_and_leaves_it():
+    events = []
+    with SyncAccess(shop(events)) as access:
+        assert access.call("refund").data == {"pool": 1}
+    assert events == ["enter", "refund", "leave"]
+
+
+async def test_one_that_fails_gives_its_cause_in_process():
+    @contextlib.asynccontextmanager
+    async def lifespan():
+        raise OSError("the database is down")
+        yield
+
+    with pytest.raises(CallError, match="OSError: the database is down"):
+        async with Access(Service(lifespan=lifespan)) as access:
+            await access.list_tools()
+    with pytest.raises(ConfigError, match="the function itself"):
+        Service(lifespan=object())
+
+
+@pytest.mark.parametrize("target", ["shop.py", "toolwire.toml"])
+async def test_serve_leaves_it_after_the_last_write(tmp_path, target):
+    write(tmp_path / "shop.py", SHOP)
+    write(tmp_path / "toolwire.toml", '[sources.shop]\npython = "shop.py"')
+    with served(tmp_path / target) as process:
+        assert events_in(tmp_path) == ["enter"]
+        [quick] = await invoke(process.url, item("refund", {"seconds": 0}))
+        assert quick["toolOutputParam"] == {"result": "first pool"}
+        await invoke(process.url, item("refund", {"seconds": 1}, timeout=0.3))
+    assert events_in(tmp_path) == ["enter", "refund", "refund", "leave"]
+
+
+@pytest.mark.parametrize("target", ["shop.py", "toolwire.toml"])
+def test_serve_exits_with_the_cause_if_it_fails(tmp_path, target):
+    write(tmp_path / "shop.py", SHOP.replace('note("enter")', 'raise OSError("the database is down")'))
+    write(tmp_path / "toolwire.toml", '[sources.shop]\npython = "shop.py"')
+    done = run("serve", tmp_path / target, "--port", 0)
+    assert (done.returncode, "OSError: the database is down" in done.stderr) == (2, True)
+
+
+async def test_a_reload_enters_the_edited_one(tmp_path):
+    async def pool():
+        return (await invoke(process.url, item("refund", {"seconds": 0})))[0]["toolOutputParam"]["result"]
+
+    async def is_edited():
+        return await pool() == "second pool"
+
+    with served(write(tmp_path / "shop.py", SHOP), "--reload") as process:
+        assert await pool() == "first pool"
+        write(tmp_path / "shop.py", SHOP.replace("first pool", "second pool"))
+        await eventually(is_edited)
+    events = events_in(tmp_path)
+    assert (events.count("enter"), events.count("leave"), events[-1]) == (2, 2, "leave")
+
+
+async def test_a_mounted_app_enters_it_at_the_first_request_and_finishes_its_writes_on_sigterm(tmp_path):
+    write(tmp_path / "shop.py", SHOP)
+    write(tmp_path / "host.py", MOUNTED)
+    url = f"http://127.0.0.1:{(port := free_port())}/tools"
+
+    async def is_up():
+        with contextlib.suppress(OSError):
+            return await http(f"{url}/healthz")
+
+    command = [sys.executable, "-m", "uvicorn", "host:app", "--port", str(port)]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as host:
+        try:
+            await eventually(is_up, seconds=60)
+            [late] = await invoke(url, item("refund", {"seconds": 1}, timeout=0.3))
+            assert late["errorDetail"]["executed"] == "unknown"
+        finally:
+            host.terminate()
+    assert events_in(tmp_path) == ["enter", "refund", "leave"]
