@@ -9,7 +9,7 @@ demo: .venv-demo/.ready
 	.venv-demo/bin/toolwire demo
 
 test: .venv/.ready
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

@@ -86,7 +86,10 @@ def read_rows(wheel: zipfile.ZipFile, name: str) -> list[dict[str, Any]]:
 
 
 def _question(row: dict[str, Any], truth: list[dict[str, Any]]) -> Question:
-    offered = [Definition(function["name"], function["description"], function["parameters"]) for function in row["function"]]
+    offered = [
+        Definition(function["name"], function["description"], function["parameters"])
+        for function in row["function"]
+    ]
     [answer] = truth
     [(name, arguments)] = answer.items()
     [turn] = row["question"]

@@ -104,5 +104,8 @@ def run_imports(options: Options) -> None:
     print_table(
         f"imports: importing and declaring one tool in a new process, median of {options.rounds}",
         ["Package", "ms", "vs mcp SDK"],
-        ([name, f"{seconds * 1e3:,.0f}", f"{seconds / medians['mcp SDK']:.2f}x"] for name, seconds in medians.items()),
+        (
+            [name, f"{seconds * 1e3:,.0f}", f"{seconds / medians['mcp SDK']:.2f}x"]
+            for name, seconds in medians.items()
+        ),
     )

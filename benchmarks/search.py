@@ -90,7 +90,12 @@ async def _latency(categories: list[Category]) -> list[list[str]]:
                 await anext(updates)
                 times["The first after a tool is added"].append(await milliseconds(text))
     return [
-        [name, str(len(seconds)), f"{statistics.median(seconds):.1f}", f"{sorted(seconds)[len(seconds) * 99 // 100]:.1f}"]
+        [
+            name,
+            str(len(seconds)),
+            f"{statistics.median(seconds):.1f}",
+            f"{sorted(seconds)[len(seconds) * 99 // 100]:.1f}",
+        ]
         for name, seconds in times.items()
     ]
 
@@ -105,7 +110,10 @@ def _held_out(name: str) -> Category:
     questions = []
     for row in rows:
         for function in row["function"]:
-            tools.setdefault(function["name"], Definition(function["name"], function["description"], function["parameters"]))
+            tools.setdefault(
+                function["name"],
+                Definition(function["name"], function["description"], function["parameters"]),
+            )
         text = "\n".join(message["content"] for message in row["question"][0] if message["role"] == "user")
         questions.append((text, {tool for call in truths[row["id"]] for tool in call}))
     return Category(f"{name} (held out)", list(tools.values()), questions)

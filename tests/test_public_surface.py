@@ -36,7 +36,8 @@ def options_of(command):
 @pytest.mark.parametrize(("name", "parameters", "members"), list(reference_rows()))
 def test_a_name_has_the_parameters_and_members_that_the_reference_shows(name, parameters, members):
     found = getattr(toolwire, name)
-    assert not parameters or set(parameters) <= inspect.signature(found).parameters.keys()
+    takes = Access if found is SyncAccess else found  # it passes its options on
+    assert not parameters or set(parameters) <= inspect.signature(takes).parameters.keys()
     on_class = [member for member in members if f"{name}.{member}" not in SET_WHEN_MADE]
     assert [member for member in on_class if not hasattr(found, member)] == []
     methods = [method for member in on_class if inspect.isfunction(method := getattr(found, member))]

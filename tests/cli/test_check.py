@@ -37,7 +37,11 @@ def command(*arguments):
 
 
 def said(report, verdict):
-    return {(finding.clause, finding.table, finding.field) for finding in report.findings if finding.verdict == verdict}
+    return {
+        (finding.clause, finding.table, finding.field)
+        for finding in report.findings
+        if finding.verdict == verdict
+    }
 
 
 class Calendar:

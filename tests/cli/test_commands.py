@@ -133,7 +133,10 @@ async def test_saving_a_file_updates_every_access_and_watch(tmp_path):
                 while [tool.id for tool in await access.list_tools()] != ["two"]:
                     await anext(updates)
             seen = [json.loads(await watch.stdout.readline()) for _ in range(2)]
-            assert {(change["change"], change["id"]) for change in seen} == {("removed", "one"), ("added", "two")}
+            assert {(change["change"], change["id"]) for change in seen} == {
+                ("removed", "one"),
+                ("added", "two"),
+            }
             assert (await http(f"{process.url}/healthz")).status == 200
         finally:
             watch.terminate()

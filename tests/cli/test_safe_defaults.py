@@ -44,7 +44,7 @@ def assert_incomplete(done):
     [("list", "file"), ("list", "url"), ("export", "url"), ("lint", "file"), ("check", "url")],
 )
 def test_a_partial_list_is_printed_and_fails(gateway, command, target):
-    done = run(command, gateway[target], "--json")
+    done = run(command, gateway[target], *["--json"] * (command != "export"))
     assert_incomplete(done)
     assert json.loads(done.stdout)
 

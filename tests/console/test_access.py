@@ -244,6 +244,8 @@ def test_chinese_has_exactly_the_consoles_words():
     folder = Path(console.__file__).parent
     source = "".join(file.read_text("utf-8") for file in [*folder.glob("*.py"), *folder.glob("templates/*")])
     words = {text for _, text in re.findall(r"""(?:\b_\(|Refusal\(\s*\d+,\s*)(["'])(.+?)\1""", source)}
-    assert words | {rule.fix for rule in RULES} | {period.name for period in PERIODS.values()} == CHINESE.keys()
+    assert (
+        words | {rule.fix for rule in RULES} | {period.name for period in PERIODS.values()} == CHINESE.keys()
+    )
     for english, chinese in CHINESE.items():
         assert set(re.findall(r"{\w+}", english)) == set(re.findall(r"{\w+}", chinese))

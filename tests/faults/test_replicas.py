@@ -54,7 +54,7 @@ async def test_no_write_runs_twice_or_is_lost_while_replicas_and_the_database_cr
 
     def remember(message):
         for call in message.get("toolInvokeList", ()):
-            sent.setdefault(one["toolInputParam"].get("number"), one)
+            sent.setdefault(call["toolInputParam"].get("number"), call)
 
     async def kill_replica():
         replica = chance.choice(replicas)
@@ -100,9 +100,9 @@ async def test_no_write_runs_twice_or_is_lost_while_replicas_and_the_database_cr
     print(f"\n{WRITES} writes, {kills} kills, {len(outages)} database crashes\n{counts}\n{reasons}")
     assert violations == []
     assert len(results) == WRITES
-    assert {number: (result.get("replayed"), result["toolOutputParam"]) for number, result in resent.items()} == {
-        number: (True, {"number": number}) for number in acknowledged
-    }
+    assert {
+        number: (result.get("replayed"), result["toolOutputParam"]) for number, result in resent.items()
+    } == {number: (True, {"number": number}) for number in acknowledged}
     assert all(result.success for result in resumed)
     # None of that means anything unless the faults struck, and writes got through them.
     assert kills + len(outages) == CRASHES

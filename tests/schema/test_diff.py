@@ -156,4 +156,6 @@ def test_a_removed_tool_is_never_announced():
 
 def test_a_new_version_does_not_excuse_a_change_to_one_that_is_kept():
     new = [ToolInfo(name="t", authority="admin"), ToolInfo(name="t", version="2.0.0")]
-    assert [change.location for change in diff([ToolInfo(name="t")], new) if change.unannounced] == ["authority"]
+    assert [change.location for change in diff([ToolInfo(name="t")], new) if change.unannounced] == [
+        "authority"
+    ]

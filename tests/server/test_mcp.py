@@ -278,7 +278,7 @@ async def test_a_bad_request_is_told_why(body, headers, status, cause):
 
 
 async def test_without_the_extra_the_answer_is_the_install_command(monkeypatch):
-    monkeypatch.setattr("toolwire.core.extras.find_spec", lambda module: None)
+    monkeypatch.setattr("toolwire.core.errors.find_spec", lambda module: None)
     async with serving(service_of()) as url:
         answer = await http(f"{url}/mcp", message("ping"))
     assert answer.status == 501 and "toolwire[mcp]" in answer.json["message"]

@@ -33,7 +33,10 @@ class Span(NamedTuple):
 
 
 def plain(attributes):
-    return {attribute.key: getattr(attribute.value, attribute.value.WhichOneof("value")) for attribute in attributes}
+    return {
+        attribute.key: getattr(attribute.value, attribute.value.WhichOneof("value"))
+        for attribute in attributes
+    }
 
 
 class Collector:

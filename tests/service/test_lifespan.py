@@ -153,7 +153,9 @@ async def test_a_mounted_app_enters_it_at_the_first_request_and_finishes_its_wri
             return await http(f"{url}/healthz")
 
     command = [sys.executable, "-m", "uvicorn", "host:app", "--port", str(port)]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as host:
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as host:
         try:
             await eventually(is_up, seconds=60)
             [late] = await invoke(url, item("refund", {"seconds": 1}, timeout=0.3))

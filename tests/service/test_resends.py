@@ -408,7 +408,7 @@ async def test_a_caller_that_leaves_while_a_write_blocks_the_loop_has_abandoned_
     async def blocking() -> int:
         lone_shop.runs.append("blocking")
         has_begun.set()
-        time.sleep(0.4)  # noqa: ASYNC251
+        time.sleep(0.4)
         return len(lone_shop.runs)
 
     def send_and_leave():
@@ -436,7 +436,9 @@ async def test_a_key_stands_for_one_chain_and_a_broken_chain_adopts_nothing(lone
     earlier = item("echo", A17), item("echo", {"order": "A18"})
 
     async def chained(pointer, **fields):
-        return outcome((await invoke(url, *earlier, item("refund", inputFrom={"order": pointer}, **fields)))[2])
+        return outcome(
+            (await invoke(url, *earlier, item("refund", inputFrom={"order": pointer}, **fields)))[2]
+        )
 
     assert await chained("/0/order", idempotencyKey="k") == (2, False)
     assert await chained("/1/order", idempotencyKey="k") == ("key_reused", "no", False)

@@ -280,7 +280,9 @@ async def test_the_real_filesystem_server_survives_being_killed(gateway, tmp_pat
     ):
         assert len(await ids(access)) == 14
         [server] = [
-            process for process in set(psutil.Process().children(recursive=True)) - before if not process.children()
+            process
+            for process in set(psutil.Process().children(recursive=True)) - before
+            if not process.children()
         ]
         server.kill()
         await eventually(lambda: "killed by signal 9" in caplog.text)

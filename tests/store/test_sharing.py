@@ -54,7 +54,9 @@ async def test_workers_share_claims_are_replaced_and_end_with_their_parent(store
         assert len(first & await eventually(both)) == 1
         children = psutil.Process(process.popen.pid).children()
         process.kill()
-        await eventually(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
+        await eventually(
+            lambda: not any(child.is_running() and child.status() != "zombie" for child in children)
+        )
 
 
 async def test_workers_stop_cleanly_with_every_call_on_record(tmp_path):

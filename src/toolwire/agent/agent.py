@@ -186,7 +186,9 @@ class Agent:
                 elif await self._is_approved(choice.tool, choice.call):
                     to_send.append(index)
                 else:
-                    results[index] = failure("forbidden", messages.text("agent.declined")).result(choice.tool.id)
+                    results[index] = failure("forbidden", messages.text("agent.declined")).result(
+                        choice.tool.id
+                    )
             for index in to_send:
                 results[index] = failure("connection_lost", messages.text("agent.interrupted")).result()
             sent = await self._session.batch([chosen[index].call for index in to_send])

@@ -1,4 +1,4 @@
-"""The `toolwire` command: one module per subcommand, each importing the heavy parts only when it runs."""
+"""The `toolwire` command. Each subcommand imports the heavy parts only when it runs."""
 
 import sys
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""TODO"""
+"""`toolwire chat`"""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""TODO"""
+"""`toolwire lint` and `toolwire diff`, which judge tools' descriptions."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence

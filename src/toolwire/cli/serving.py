@@ -13,8 +13,7 @@ from pathlib import Path
 from toolwire.cli.lint import refuse_errors
 from toolwire.cli.output import say
 from toolwire.cli.telemetry import export_spans, prepare_logs, take_over_logs
-from toolwire.core.errors import ConfigError
-from toolwire.core.extras import require
+from toolwire.core.errors import ConfigError, require
 from toolwire.core.tool import ToolInfo
 from toolwire.core.values import number_of
 from toolwire.gateway.python import PythonTarget

@@ -1,4 +1,4 @@
-"""TODO"""
+"""Opening the store that a command names, the times that such commands take, and `toolwire copy-store`."""
 
 import datetime
 import re

@@ -1,4 +1,4 @@
-"""TODO"""
+"""The log format and the span export of `toolwire serve`. Text from callers stays text in a log."""
 
 import datetime
 import io
@@ -9,8 +9,7 @@ import os
 import re
 import sys
 
-from toolwire.core.errors import ConfigError
-from toolwire.core.extras import require
+from toolwire.core.errors import ConfigError, require
 from toolwire.core.tracing import current_parent, is_tracing
 from toolwire.service.observer import call_fields
 

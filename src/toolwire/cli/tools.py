@@ -1,4 +1,4 @@
-"""TODO"""
+"""`toolwire list`, `call`, `watch` and `export`, which use a service's tools."""
 
 import asyncio
 import contextlib

@@ -10,9 +10,8 @@ from toolwire.client.remote import Remote
 from toolwire.client.services import Services
 from toolwire.client.session import Session
 from toolwire.core.errors import ConfigError
-from toolwire.core.feed import Change
 from toolwire.core.limits import Limits
-from toolwire.core.toolset import Toolset, ToolsetSource
+from toolwire.core.toolset import Change, Toolset, ToolsetSource
 from toolwire.core.values import JsonObject
 
 Target: TypeAlias = str | ToolsetSource
@@ -20,6 +19,12 @@ Target: TypeAlias = str | ToolsetSource
 
 class Access(Session):
     """Lists, follows and calls the tools of one or many services, remote or in this process.
+
+    Example:
+        ```python
+        async with Access("http://127.0.0.1:8185", key=key) as access:
+            result = await access.call("weather", {"city": "北京"})
+        ```
 
     Args:
         targets: URLs, `Remote`s and `Service`s, one by one or in a list.
@@ -38,7 +43,9 @@ class Access(Session):
         limits: Limits | None = None,
     ) -> None:
         flat = [
-            member for target in targets for member in (target if isinstance(target, list | tuple) else [target])
+            member
+            for target in targets
+            for member in (target if isinstance(target, list | tuple) else [target])
         ]
         if not flat:
             raise ConfigError("Access needs a URL, a Remote or a Service.")
@@ -72,6 +79,7 @@ class Access(Session):
         await self.close()
 
     async def close(self) -> None:
+        """Close the connections. Leaving `async with` does this; a later call opens them again."""
         if self._open is not None:
             services, self._open = self._open, None
             await services.close()

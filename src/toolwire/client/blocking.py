@@ -12,7 +12,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from toolwire.client.access import Access, Target
 from toolwire.client.session import Session
-from toolwire.core.feed import Change
+from toolwire.core.toolset import Change
 from toolwire.core.values import JsonObject
 
 P = ParamSpec("P")
@@ -74,7 +74,14 @@ class SyncSession:
 
 
 class SyncAccess(SyncSession):
-    """Takes the arguments of `Access`, and forwards to one on a background event loop."""
+    """`Access` for blocking code. It takes the same arguments, and runs its calls on a background event loop.
+
+    Example:
+        ```python
+        with SyncAccess("http://127.0.0.1:8185") as access:
+            print(access.call("weather", {"city": "北京"}).unwrap())
+        ```
+    """
 
     def __init__(self, *targets: Target | Iterable[Target], **options: Any) -> None:
         self._access = Access(*targets, **options)
@@ -88,14 +95,17 @@ class SyncAccess(SyncSession):
         self.close()
 
     def close(self) -> None:
+        """Close the connections. Leaving `with` does this, and so does the end of the process."""
         atexit.unregister(self.close)
         _wait_for(self._access.close())
 
     def session(self, id: str, context: JsonObject | None = None) -> SyncSession:
+        """Calls under another `sessionId`, over the same connections. It is cheap, and needs no closing."""
         return SyncSession(self._access.session(id, context))
 
     @contextmanager
     def updates(self) -> Iterator[Iterator[list[Change]]]:
+        """The changes to the tool list from now on. Iterating blocks until the next one."""
         stack = AsyncExitStack()
         feed = _wait_for(stack.enter_async_context(self._access.updates()))
 

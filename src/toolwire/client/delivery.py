@@ -174,7 +174,9 @@ class Attempts:
         waiting = [
             index
             for index, outcome in enumerate(self._results)
-            if outcome.error and outcome.error.retryable and outcome.error.reason != "deadline"  # its own time is up
+            if outcome.error
+            and outcome.error.retryable
+            and outcome.error.reason != "deadline"  # its own time is up
         ]
         if not waiting:
             return []

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from toolwire.client.link import Link
 from toolwire.core import messages
 from toolwire.core.errors import Failure, failure
-from toolwire.core.feed import Change
 from toolwire.core.tool import ToolInfo
+from toolwire.core.toolset import Change
 
 
 class Entry(NamedTuple):
@@ -78,7 +78,9 @@ class Versions:
                 by_link.setdefault(entry.link, {})[entry.tool.id] = entry
         own: dict[str, Entry] = {}
         for link, entries in by_link.items():
-            own |= {current.shown.id: self._listed.get(current.shown.id, current) for current in entries.values()}
+            own |= {
+                current.shown.id: self._listed.get(current.shown.id, current) for current in entries.values()
+            }
             # As with any list, the last one stays while the service is down.
             with contextlib.suppress(Failure):
                 for tool in (await link.toolset.listing(list(entries), self._session_id)).tools:

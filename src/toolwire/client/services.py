@@ -10,9 +10,8 @@ from toolwire.client.link import Link
 from toolwire.client.search import Searcher
 from toolwire.core import messages
 from toolwire.core.errors import Failure, failure, suggest
-from toolwire.core.feed import Feed
 from toolwire.core.tool import ToolInfo
-from toolwire.core.toolset import VALIDATION, Toolset
+from toolwire.core.toolset import VALIDATION, Feed, Toolset
 from toolwire.core.values import shorten
 
 logger = logging.getLogger("toolwire")

@@ -12,9 +12,8 @@ from toolwire.client.delivery import Policy, deliver
 from toolwire.client.directory import Entry, Versions
 from toolwire.client.services import Services
 from toolwire.core import messages
-from toolwire.core.batch import run_batch
+from toolwire.core.batch import Chained, run_batch
 from toolwire.core.call import Call, Request, new_id
-from toolwire.core.chain import Chained
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.result import CallError, Result
 from toolwire.core.tool import ToolInfo
@@ -99,7 +98,9 @@ class Session:
         if len(found) == 1 and isinstance(found[0], Entry) and not request.calls[0].input_from:
             return await deliver(request, [found[0]], self._policy)
         entries = [entry for entry in found if isinstance(entry, Entry)]
-        is_one_service = len(entries) == len(found) and all(listed.link is entries[0].link for listed in entries)
+        is_one_service = len(entries) == len(found) and all(
+            listed.link is entries[0].link for listed in entries
+        )
         is_chained = any(call.input_from for call in request.calls)
         if entries and is_one_service and (not is_chained or CHAINS in entries[0].link.features):
             return await deliver(request, entries, self._policy)

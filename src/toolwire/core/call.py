@@ -39,17 +39,26 @@ def ordered_id() -> str:
 
 
 class Call(msgspec.Struct):
-    """One item of a batch."""
+    """One item of a batch: a tool, its arguments and the options of that call.
+
+    Example:
+        ```python
+        results = await access.batch([Call("weather", {"city": "北京"}), Call("refund", {"order": "A17"})])
+        ```
+    """
 
     tool: str
     """An id or a name."""
     arguments: Any = {}
     """An object, or the model's raw text."""
     version: str | None = None
+    """Run exactly this version. By default, the session's current one."""
     timeout: float | None = None
     """Seconds. It can only shorten the tool's own."""
     idempotency_key: str | None = None
+    """Calls with one key run once, and the later ones get the first one's result."""
     request_id: str | None = None
+    """The call's id in the log. By default the service makes one."""
     input_from: dict[str, str] | None = None
     """Arguments from earlier items' output: JSON Pointers whose first step is the item's index."""
     key_origin: KeyOrigin = "stated"

@@ -11,10 +11,19 @@ DEFAULT_LEVELS = ("common", "sensitive", "admin")
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """An authenticated caller. Callers with one name share their idempotency keys and their rate."""
+    """Who calls: what `authenticate` returns, and what a tool sees as `ctx.caller`.
+
+    Callers with one name share their idempotency keys and their rate.
+
+    Example:
+        ```python
+        Caller("support-bot", "sensitive", tools=["orders.*"], rate=600, rate_period=60)
+        ```
+    """
 
     name: str
     authority: str = "common"
+    """One of the service's levels. The caller sees the tools at or below it."""
     _: KW_ONLY
     tools: Sequence[str] | None = None
     """Patterns such as `files.*`, of which a tool's id or name must fit one."""
@@ -22,6 +31,7 @@ class Caller:
     """Calls in each `rate_period` seconds."""
     rate_period: float = 1.0
     operator: bool = False
+    """Whether the caller may use the console, `/admin` and `/metrics`."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:

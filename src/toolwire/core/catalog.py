@@ -10,7 +10,7 @@ from toolwire.core.tool import Tool
 from toolwire.core.versions import Overrides, ToolT, ToolVersions
 
 Listener = Callable[[ToolVersions[ToolT] | None, ToolVersions[ToolT] | None], None]
-"""Told of a versions before and after a change, under the catalog's lock."""
+"""Told of a tool's versions before and after a change, under the catalog's lock."""
 
 
 class Catalog(Generic[ToolT]):

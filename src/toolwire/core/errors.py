@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from importlib.util import find_spec
 from typing import Any
 
 import msgspec
@@ -19,6 +20,11 @@ class ToolError(Exception):
     """Raised by a tool for a business failure. The model may read the message.
 
     `retryable=True` is the tool's word that it changed nothing and that a later try may succeed.
+
+    Example:
+        ```python
+        raise ToolError("The order has already been shipped.", reason="shipped", field="order")
+        ```
     """
 
     def __init__(
@@ -129,3 +135,13 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     shortlist = sorted(folded, key=lambda choice: len(letters.symmetric_difference(choice)))[:100]
     nearest = difflib.get_close_matches(wanted, shortlist, n=1)
     return messages.text("call.suggestion", nearest=folded[nearest[0]]) if nearest else ""
+
+
+def require(module: str, extra: str, purpose: str) -> None:
+    """Call it before importing an adapter, so that a missing package gives its install command."""
+    try:
+        is_missing = find_spec(module) is None
+    except ModuleNotFoundError:  # a package above it
+        is_missing = True
+    if is_missing:
+        raise ConfigError(f"{purpose} needs the {extra} extra: pip install 'toolwire[{extra}]'")

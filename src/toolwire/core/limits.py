@@ -10,7 +10,13 @@ DAY = 24 * 3600.0
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
-    """Each holds per process. Past one, the refusal is quick and names it."""
+    """A service's bounds. Each holds per process, and a request past one gets a quick refusal that names it.
+
+    Example:
+        ```python
+        service = Service("shop", limits=Limits(body_bytes=1024 * 1024, calls_in_flight=200))
+        ```
+    """
 
     body_bytes: int = 16 * MIB
     result_bytes: int = 16 * MIB

@@ -12,6 +12,8 @@ Executed: TypeAlias = Literal["no", "yes", "unknown"]
 
 
 class Code(IntEnum):
+    """The function-call contract's status codes. `Result.error.reason` tells apart the failures of one code."""
+
     SUCCESS = 20000
     PARAM_ERROR = 40001
     PERMISSION_DENY = 40003
@@ -37,25 +39,38 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 class ErrorDetail(msgspec.Struct, frozen=True, kw_only=True):
+    """Why a call failed, whether the tool ran, and whether to send the call again."""
+
     error_type: str
     error_field: str = ""
     error_msg: str
     retryable: bool
     """Sending the same message again is safe and may succeed."""
     reason: str
+    """A fixed word to branch on, such as "invalid_arguments", or a tool's own."""
     executed: Executed
+    """Whether the tool ran: "no", "yes" or "unknown"."""
     retry_after: float | None = None
+    """Seconds to wait before a resend."""
     problems: tuple[Problem, ...] = ()
 
 
 class Result(msgspec.Struct, kw_only=True):
-    """The outcome of a call, good or bad."""
+    """The outcome of a call, good or bad. A failed call returns one too, and raises nothing.
+
+    Example:
+        ```python
+        result = await access.call("weather", {"city": "北京"})
+        print(result.data if result.success else result.error.reason)
+        ```
+    """
 
     code: Code = Code.SUCCESS
     data: Json = {}
     """An object or an array, never null."""
     error: ErrorDetail | None = None
     corrections: list[Correction] = []
+    """The repairs that were made to the arguments."""
     content: list[JsonObject] = []
     """MCP content blocks that are not JSON, such as images."""
     tool_id: str = ""
@@ -64,15 +79,18 @@ class Result(msgspec.Struct, kw_only=True):
     cost_time: float = 0.0
     """Milliseconds spent in the service."""
     replayed: bool = False
+    """Whether this is the stored result of an earlier attempt, and the tool did not run again."""
     success_message: str = ""
     """What a success says beside its data, if anything. Read it as `message`."""
 
     @property
     def success(self) -> bool:
+        """Whether the call succeeded. If it did not, `error` says why."""
         return self.error is None
 
     @property
     def message(self) -> str:
+        """The outcome in words that a model may read."""
         return (self.success_message or "success") if self.error is None else self.error.error_msg
 
     def unwrap(self) -> Json:
@@ -94,7 +112,13 @@ class CallError(Exception):
 
 
 class Reply(msgspec.Struct, frozen=True):
-    """What a tool returns to send a message, or MCP content blocks such as images, beside its data."""
+    """What a tool returns to send a message, or MCP content blocks such as images, beside its data.
+
+    Example:
+        ```python
+        return Reply({"refund_id": 7}, message="The money arrives within three days.")
+        ```
+    """
 
     data: Any = None
     content: Sequence[JsonObject] = ()

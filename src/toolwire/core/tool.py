@@ -22,14 +22,19 @@ class ToolInfo:
     """What a caller knows of a tool: the standard's table 1, and how safe it is to call again."""
 
     name: str
+    """What a model calls it."""
     id: str = ""
+    """The standard's `toolId`. By default, the name."""
     description: str = ""
     version: str = "1.0.0"
     input_schema: JsonObject = field(default_factory=lambda: {"type": "object"})
     output_schema: JsonObject | None = None
     authority: str = "common"
+    """The level that a caller needs."""
     effect: Effect = "write"
+    """One of "read", "idempotent" or "write". It decides batch order, cancellation and retries."""
     timeout: float = 30.0
+    """Seconds. A caller can only shorten it."""
     canary: float | None = None
     """The percent of sessions that get this version. In a list: set while sessions get different versions."""
     via: tuple[str, ...] = field(default=(), repr=False)
@@ -42,7 +47,18 @@ class ToolInfo:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Tool(ToolInfo):
-    """A description, and the `async (arguments, ctx) -> data` that does the work."""
+    """A tool made from a schema: a description, and the `async (arguments, ctx) -> data` that does the work.
+
+    For a Python function, `Service.tool` makes one.
+
+    Example:
+        ```python
+        async def echo(arguments, ctx):
+            return arguments
+
+        service.add(Tool(name="echo", input_schema={"type": "object"}, effect="read", handler=echo))
+        ```
+    """
 
     handler: Handler
     repair: bool | None = None

@@ -1,7 +1,10 @@
-"""The standard's three flows, as one interface that a local and a remote service both have."""
+"""The standard's three flows, as one interface that a local and a remote service both have, and a list's changes."""
 
+import asyncio
+import contextlib
+import threading
 from collections.abc import AsyncGenerator, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 from toolwire.core.call import Request
 from toolwire.core.result import Result
@@ -48,3 +51,50 @@ class ToolsetSource(Protocol):
 
     def fresh(self) -> Toolset:
         """A toolset for one `Access` alone, which releases it when it closes."""
+
+
+class Change(NamedTuple):
+    tool: ToolInfo
+    removed: bool = False
+
+
+class Feed:
+    """An async iterator over lists of changes, fed from any thread.
+
+    Only a tool's latest change is kept, so a slow listener costs bounded memory and misses no state.
+    """
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._lock = threading.Lock()
+        self._pending: dict[str, Change] = {}
+        self._ready = asyncio.Event()
+        self._closed = False
+
+    def put(self, change: Change) -> None:
+        with self._lock:
+            first = not self._pending
+            self._pending[change.tool.id] = change
+        if first:
+            self._wake()
+
+    def close(self) -> None:
+        self._closed = True
+        self._wake()
+
+    def _wake(self) -> None:
+        with contextlib.suppress(RuntimeError):  # the listener's loop has ended
+            self._loop.call_soon_threadsafe(self._ready.set)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> list[Change]:
+        while not self._closed:
+            with self._lock:
+                changes, self._pending = self._pending, {}
+            if changes:
+                return list(changes.values())
+            await self._ready.wait()
+            self._ready.clear()
+        raise StopAsyncIteration

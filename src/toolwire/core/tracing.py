@@ -52,9 +52,8 @@ def _read_state(tracestate: object) -> str:
 def is_tracing() -> bool:
     """Whether the application has set a tracer provider. Asked for every request, since it may do so at any time."""
     api = sys.modules.get("opentelemetry.trace")
-    if api is None or not hasattr(
-        api, "get_tracer_provider"
-    ):  # another thread may be halfway through the import
+    # Another thread may be halfway through the import.
+    if api is None or not hasattr(api, "get_tracer_provider"):
         return False
     # Many libraries import the API and never trace. While no provider is set, `get_tracer_provider` searches the
     # environment, which is several times slower than seeing that only the API's own stand-in classes exist.

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from toolwire.config.settings import Address
-from toolwire.core.errors import ConfigError
-from toolwire.core.extras import require
+from toolwire.core.errors import ConfigError, require
 from toolwire.core.limits import Limits
 from toolwire.gateway.python import PythonTarget
 from toolwire.gateway.python_checks import refuse_as_source

@@ -88,17 +88,17 @@ class SourceRunner:
 class ForwardingHandler:
     """A handler that can be pointed elsewhere, so that a reconnect announces no tool that is as it was."""
 
-    connection: SourceRunner
+    runner: SourceRunner
     handler: Handler
 
     async def __call__(self, arguments: JsonObject, ctx: Context) -> Any:
-        return await self.connection.call(self.handler, arguments, ctx)
+        return await self.runner.call(self.handler, arguments, ctx)
 
 
 class Imported(NamedTuple):
-    served: CompiledTool
+    compiled: CompiledTool
     options: dict[str, Any]
-    relay: ForwardingHandler
+    forwarder: ForwardingHandler
     handler: Handler
 
 
@@ -201,8 +201,8 @@ class Importer:
             and repr(known.options["envelope"]) == repr(options["envelope"])
         ):
             return known._replace(handler=handler)
-        relay = ForwardingHandler()
-        return Imported(self._prepare(Tool(handler=relay, **options)), options, relay, handler)
+        forwarder = ForwardingHandler()
+        return Imported(self._prepare(Tool(handler=forwarder, **options)), options, forwarder, handler)
 
 
 def _overridden(overrides: Overrides) -> dict[str, Any]:

@@ -49,12 +49,12 @@ class Mount:
         self._follower.cancel()
         for task in self._retiring:
             task.cancel()
-        connections = filter(None, (self._current, self._next and self._next[0]))
-        closing = [connection.close(drain=drain) for connection in connections]
+        runners = filter(None, (self._current, self._next and self._next[0]))
+        closing = [runner.close(drain=drain) for runner in runners]
         await asyncio.gather(self._follower, *closing, *self._retiring, return_exceptions=True)
 
-    def _retire(self, connection: SourceRunner) -> None:
-        task = asyncio.create_task(connection.close(drain=True))
+    def _retire(self, runner: SourceRunner) -> None:
+        task = asyncio.create_task(runner.close(drain=True))
         self._retiring.add(task)
         task.add_done_callback(self._retiring.discard)
 
@@ -79,7 +79,7 @@ class Mount:
             if self.health.state != "starting":
                 self.tried.set()
 
-    async def _import(self, connection: SourceRunner, offer: SourceTools, policy: Policy) -> None:
+    async def _import(self, runner: SourceRunner, offer: SourceTools, policy: Policy) -> None:
         # Policies are compared by identity, because two whose success codes are 0 and `false` are equal.
         if self._imported is not None and self._imported[0] is offer and self._imported[1] is policy:
             return
@@ -93,13 +93,13 @@ class Mount:
             return
         self._withheld = ""
         for tool in imported:
-            tool.relay.connection, tool.relay.handler = connection, tool.handler
+            tool.forwarder.runner, tool.forwarder.handler = runner, tool.handler
         news = [(id, reason) for id, reason in skipped.items() if self.health.skipped.get(id) != reason]
         for id, reason in news[:_SKIPS_LOGGED]:
             logger.warning("Source %s: %r is left out. %s", self.health.name, id, reason)
         if len(news) > _SKIPS_LOGGED:
             logger.warning("Source %s: %d more are left out.", self.health.name, len(news) - _SKIPS_LOGGED)
-        self.tools, self._imported = [tool.served for tool in imported], (offer, policy)
+        self.tools, self._imported = [tool.compiled for tool in imported], (offer, policy)
         self.health.tools, self.health.skipped = len(imported), skipped
         self._publish()
 

@@ -73,7 +73,9 @@ def _lift_required(node: JsonObject) -> JsonObject:
     properties = node.get("properties")
     if isinstance(properties, dict):
         marked = [
-            name for name, member in properties.items() if isinstance(member, dict) and member.get("required") is True
+            name
+            for name, member in properties.items()
+            if isinstance(member, dict) and member.get("required") is True
         ]
         if marked and isinstance(listed := node.get("required", []), list):
             node["required"] = list(dict.fromkeys([*listed, *marked]))

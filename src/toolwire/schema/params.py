@@ -23,7 +23,8 @@ def summarise_parameters(schema: JsonObject | None) -> JsonObject:
     if schema.get("type") == "object" and schema.keys() <= _PLAIN_OBJECT and b'"$' not in encode(schema):
         required = schema.get("required", ())
         return {
-            name: _lone_entry(parameter, name in required) for name, parameter in schema.get("properties", {}).items()
+            name: _lone_entry(parameter, name in required)
+            for name, parameter in schema.get("properties", {}).items()
         }
     root = Graph(schema).root
     objects = [variant for variant in root.variants if "object" in variant.types]
@@ -60,7 +61,9 @@ def _entry(shape: Shape, *, required: bool) -> JsonObject:
         "description": shape.annotation("description", ""),
     }
     if variants and all(variant.choices is not None for variant in variants):
-        entry["enum"] = [choice for variant in variants for choice in variant.choices or () if choice is not None]
+        entry["enum"] = [
+            choice for variant in variants for choice in variant.choices or () if choice is not None
+        ]
     if len(variants) == 1:
         if span := _range(variants[0]):
             entry["range"] = span
@@ -91,7 +94,11 @@ def read_parameters(description: Json, *, own: Literal["input", "output"] | None
     if isinstance(description, list):
         if own == "output" and len(description) == 1:
             return {"type": "array", "items": read_parameters(description[0], own=own)}
-        description = {parameter["name"]: parameter for parameter in description if isinstance(parameter, dict) and "name" in parameter}
+        description = {
+            parameter["name"]: parameter
+            for parameter in description
+            if isinstance(parameter, dict) and "name" in parameter
+        }
     if isinstance(description, str) and description.strip().lower() in TYPE_NAMES:
         schema: JsonObject = {"type": description.strip()}
     elif isinstance(description, dict) and _is_schema(description):

@@ -78,7 +78,9 @@ def find_problems(
 
 
 def summarise(problems: Iterable[Problem]) -> str:
-    return "; ".join(f"{problem.field}: {problem.message}" if problem.field else problem.message for problem in problems)
+    return "; ".join(
+        f"{problem.field}: {problem.message}" if problem.field else problem.message for problem in problems
+    )
 
 
 class _Search:
@@ -153,7 +155,12 @@ class _Search:
             return messages.text("schema.several_alternatives")
         if not self._may_quote(value):
             return messages.text("schema.expected", expected=describe(shape))
-        choices = [choice for variant in shape.variants for choice in variant.choices or () if isinstance(choice, str)]
+        choices = [
+            choice
+            for variant in shape.variants
+            for choice in variant.choices or ()
+            if isinstance(choice, str)
+        ]
         nearest = suggest(value, choices) if isinstance(value, str) else ""
         mismatch = messages.text("schema.expected_and_got", expected=describe(shape), got=preview(value))
         return f"{mismatch}.{nearest}" if nearest else mismatch

@@ -14,9 +14,8 @@ from toolwire.core.call import Request
 from toolwire.core.caller import Caller
 from toolwire.core.delivery import Delivery
 from toolwire.core.errors import ConfigError, Failure, failure
-from toolwire.core.feed import Change, Feed
 from toolwire.core.result import Result
-from toolwire.core.toolset import Listing
+from toolwire.core.toolset import Change, Feed, Listing
 from toolwire.core.values import encode, shorten
 from toolwire.server.authenticator import Authenticate, Authenticator
 from toolwire.server.console.route import ConsoleRoute

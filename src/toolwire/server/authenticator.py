@@ -15,7 +15,7 @@ from typing import TypeAlias
 from toolwire.core import messages
 from toolwire.core.caller import Caller
 from toolwire.core.errors import Failure, failure
-from toolwire.core.feed import Feed
+from toolwire.core.toolset import Feed
 from toolwire.core.values import shorten
 from toolwire.server.http import Headers, Scope
 from toolwire.service.service import Service
@@ -118,9 +118,8 @@ class Authenticator:
     ) -> Caller:
         """By an operator's key, or by the secret of a sign-in link in its place. Raises `Failure`."""
         settings = self._service.store.settings
-        secret = (
-            _bearer_token(headers) if self.custom is None else None
-        )  # a link is no way around the app's check
+        # A link is no way around the app's own check.
+        secret = _bearer_token(headers) if self.custom is None else None
         if secret is not None and (hashed := hash_of(secret)) not in settings.keys:
             if hashed not in settings.sign_ins:
                 await settings.look_again()
@@ -143,9 +142,8 @@ class Authenticator:
         async def until_changed() -> None:
             with contextlib.suppress(Failure):
                 while True:
-                    await asyncio.sleep(
-                        0.5 if self.custom is None else 15.0
-                    )  # an app's own check may be costly
+                    # An app's own check may be costly, so it is asked less often.
+                    await asyncio.sleep(0.5 if self.custom is None else 15.0)
                     if await check_again() != caller:
                         return
 

@@ -43,7 +43,9 @@ class Lists:
 
     def _join(self, caller: Caller, session_id: str, ids: Sequence[str] | None) -> bytes:
         entries = self._service.visible(caller, ids)
-        return b"[%b]" % b",".join([self._encoded(versions, versions.current(session_id)) for versions in entries])
+        return b"[%b]" % b",".join(
+            [self._encoded(versions, versions.current(session_id)) for versions in entries]
+        )
 
     def _encoded(self, versions: ToolVersions[CompiledTool], tool: CompiledTool) -> bytes:
         key = (self._dialect, tool.version)

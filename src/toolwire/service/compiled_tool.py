@@ -65,9 +65,9 @@ def prepare(tool: Tool, *, repair: bool, max_depth: int) -> CompiledTool:
             options["output_schema"] = answer if envelope is None else _data_schema_within(answer, envelope)
     except ValueError as error:
         raise ConfigError(f"Tool {tool.name!r}: its {side} schema is not valid: {error}") from None
-    served = CompiledTool(max_depth=max_depth, **options)
-    served.checker.compile_now()
-    return served
+    compiled = CompiledTool(max_depth=max_depth, **options)
+    compiled.checker.compile_now()
+    return compiled
 
 
 def is_proven(schema: JsonObject) -> bool:

@@ -120,7 +120,7 @@ class ClaimedCall:
                 claims = self._claims
                 request.delivery.listen(lambda delivered: claims.stop_waiting(claim, is_delivered=delivered))
             while (existing := await taking) is not None:
-                if (replay := await self._meet(existing)) or claim.state is ClaimState.RUNNING:
+                if (replay := await self._answer_from(existing)) or claim.state is ClaimState.RUNNING:
                     return replay
                 taking = self._claims.take(claim)
             if claim.state is ClaimState.WAITING:
@@ -132,7 +132,7 @@ class ClaimedCall:
             raise refusal.after_doubt() if is_resend else refusal from None
         return None
 
-    async def _meet(self, existing: ExistingClaim) -> Result | None:
+    async def _answer_from(self, existing: ExistingClaim) -> Result | None:
         """Answer from the claim that holds the key. `None` means that it was resumed, or that the key may be free."""
         claims = self._claims
         if existing.state is ClaimState.FREE:

@@ -9,9 +9,9 @@ from typing import Protocol
 import msgspec
 
 from toolwire.core import messages
+from toolwire.core.batch import Chained
 from toolwire.core.call import Call, Request
 from toolwire.core.caller import Caller
-from toolwire.core.chain import Chained
 from toolwire.core.context import Context, HeldClaim
 from toolwire.core.errors import Failure, failure
 from toolwire.core.limits import Limits

@@ -1,4 +1,4 @@
-"""TODO"""
+"""A call's span, and the fields that name the call in log records."""
 
 from contextvars import Context, ContextVar, copy_context
 from functools import cache, partial

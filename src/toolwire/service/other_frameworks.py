@@ -1,4 +1,4 @@
-"""Parameters that another framework fills in. Published as arguments, a caller would choose their values."""
+"""Functions that were written for another framework: its injected parameters, its results and its errors."""
 
 import contextlib
 import functools

@@ -7,11 +7,10 @@ from collections import Counter
 from typing import Protocol
 
 from toolwire.core import messages
-from toolwire.core.batch import run_batch
+from toolwire.core.batch import Chained, run_batch
 from toolwire.core.call import Call, Parent, Request, ordered_id
 from toolwire.core.caller import Caller
 from toolwire.core.catalog import Catalog
-from toolwire.core.chain import Chained
 from toolwire.core.delivery import Delivery
 from toolwire.core.errors import Failure, failure, suggest
 from toolwire.core.limits import Limits

@@ -11,9 +11,8 @@ from toolwire.store.claim_rows import ExistingClaim
 
 def replay_of(claim: ExistingClaim) -> Result:
     stored = decode(claim.outcome)
-    if error := stored[
-        "error"
-    ]:  # format 1 holds whatever a tool gave its ToolError, such as None or a number
+    # Format 1 holds whatever a tool gave its ToolError, such as None or a number.
+    if error := stored["error"]:
         error |= {"reason": str(error["reason"]), "error_field": str(error["error_field"] or "")}
         error["retryable"] = False
     return msgspec.convert(stored | {"replayed": True}, Result)
@@ -23,9 +22,8 @@ def adopted_result_of(claim: ExistingClaim) -> Result:
     """A caller without a key does not know that it resent, so the replay says so in words that a model reads."""
     result = replay_of(claim)
     said = result.success_message if result.error is None else result.message
-    if (
-        messages.text("claim.adopted", message="").strip() not in said
-    ):  # an adopted result can be adopted again
+    # A result that is adopted a second time already has the sentence.
+    if messages.text("claim.adopted", message="").strip() not in said:
         said = messages.text("claim.adopted", message=said).lstrip()
     if result.error is None:
         result.success_message = said

@@ -125,7 +125,9 @@ class Signature:
             message = messages.text("function.invalid_arguments", problems=summarise(problems))
             raise failure("invalid_arguments", message, field=problems[0].field, problems=problems)
         if self._aliased:
-            keywords.update({entry.name: keywords.pop(entry.key) for entry in self._aliased if entry.key in keywords})
+            keywords.update(
+                {entry.name: keywords.pop(entry.key) for entry in self._aliased if entry.key in keywords}
+            )
         for name in self.context_names:
             keywords[name] = ctx
         return keywords

@@ -59,9 +59,8 @@ class _SqliteConnection:
         )
         self._raw.execute("PRAGMA synchronous = FULL")
         self._raw.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
-        self._raw.execute(
-            "PRAGMA cache_size = -16384"
-        )  # KiB; the call log's indexes outgrow the default 2 MB
+        # In KiB. The call log's indexes outgrow the default 2 MB.
+        self._raw.execute("PRAGMA cache_size = -16384")
         self._raw.execute("PRAGMA wal_autocheckpoint = 0")  # see _checkpoint
         self._raw.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
         deadline = time.monotonic() + _LOCK_SECONDS

@@ -1,4 +1,4 @@
-"""TODO"""
+"""Counts of calls and of models' mistakes: gathered in memory, added to the store, and read back as summaries."""
 
 from bisect import bisect_left
 from collections import Counter

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from toolwire.core.catalog import Catalog
-from toolwire.core.errors import ConfigError
-from toolwire.core.extras import require
+from toolwire.core.errors import ConfigError, require
 from toolwire.core.limits import Limits
 from toolwire.store.calls import CallLog
 from toolwire.store.claims import Claims

@@ -9,10 +9,9 @@ import msgspec
 from toolwire.core import messages
 from toolwire.core.call import Call, Request
 from toolwire.core.errors import Failure
-from toolwire.core.feed import Change
 from toolwire.core.result import Result
 from toolwire.core.tool import ToolInfo
-from toolwire.core.toolset import Listing
+from toolwire.core.toolset import Change, Listing
 from toolwire.core.values import JsonObject, encode, shorten
 from toolwire.schema.params import summarise_parameters
 from toolwire.wire.message import (

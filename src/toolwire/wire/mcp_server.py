@@ -157,7 +157,9 @@ def _explain(code: int, detail: ErrorDetail) -> str:
     if detail.retry_after is not None:
         facts.append(messages.text("wire.retry_after", seconds=detail.retry_after))
     problems = [
-        f"{problem.field}: {problem.message}" for problem in detail.problems if problem.message not in detail.error_msg
+        f"{problem.field}: {problem.message}"
+        for problem in detail.problems
+        if problem.message not in detail.error_msg
     ]
     return "\n".join([detail.error_msg, *problems, f"({', '.join(facts)})"])
 

@@ -1,4 +1,4 @@
-"""What all dialects share in reading a body."""
+"""What all dialects share: reading a body, and the details of a failure or a repair."""
 
 import datetime
 from collections.abc import Iterable
@@ -105,7 +105,9 @@ def write_corrections(corrections: Iterable[Correction]) -> list[JsonObject]:
 
 def read_corrections(written: Json) -> list[Correction]:
     return [
-        Correction(str(entry.get("field", "")), entry.get("from"), entry.get("to"), str(entry.get("rule", "")))
+        Correction(
+            str(entry.get("field", "")), entry.get("from"), entry.get("to"), str(entry.get("rule", ""))
+        )
         for entry in (written if isinstance(written, list) else ())
         if isinstance(entry, dict)
     ]

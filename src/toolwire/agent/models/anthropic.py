@@ -16,7 +16,7 @@ from toolwire.agent.models.endpoint import (
     stream_events,
 )
 from toolwire.agent.models.replay import CallIds, Step, replay
-from toolwire.core.extras import require
+from toolwire.core.errors import require
 from toolwire.core.values import Json, JsonObject, to_text
 from toolwire.wire.providers import Exports
 from toolwire.wire.tool_calls import ToolCall

@@ -9,7 +9,7 @@ from toolwire.agent.models.endpoint import ModelEndpoint, as_model_errors, is_to
 from toolwire.agent.models.openai_reply import OpenAIReply
 from toolwire.agent.models.replay import CallIds, Step, replay
 from toolwire.core import messages
-from toolwire.core.extras import require
+from toolwire.core.errors import require
 from toolwire.core.values import JsonObject, to_text
 from toolwire.wire.providers import Exports
 

@@ -41,7 +41,9 @@ def refused_choices(shape: Shape, other: Shape) -> str:
     listed = [choice for variant in shape.variants for choice in finite(variant)]
     if any("boolean" in variant.types and variant.choices is None for variant in shape.variants):
         listed += [True, False] if "boolean" in other.types else []
-    return shorten(", ".join(dict.fromkeys(show_value(value) for value in listed if not other.accepts(value))), 300)
+    return shorten(
+        ", ".join(dict.fromkeys(show_value(value) for value in listed if not other.accepts(value))), 300
+    )
 
 
 def _tag_values(variant: Variant) -> dict[str, list[Json]]:

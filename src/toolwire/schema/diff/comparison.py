@@ -160,7 +160,9 @@ class Comparison:
         if len(olds) - len(lost) != len(news) - len(gained):
             pair.notes.append(Note("", f"{kind} forms changed from {len(olds)} to {len(news)}", False))
         for sent in olds if self._is_input else news:
-            if pairs := [self._pair(self._compare_variants, *match, kind) for match in matches if sent in match]:
+            if pairs := [
+                self._pair(self._compare_variants, *match, kind) for match in matches if sent in match
+            ]:
                 pair.below.append(("", pairs))
 
     def _compare_variants(self, pair: Pair, old: Variant, new: Variant, kind: str) -> None:

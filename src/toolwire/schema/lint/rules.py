@@ -144,7 +144,9 @@ def _undeclared_required(subject: Subject) -> _Faults:
 
 def _each(check: Callable[[Position], str | None]) -> Callable[[Subject], _Faults]:
     def check_all(subject: Subject) -> _Faults:
-        return ((position.location, message) for position in subject.positions[1:] if (message := check(position)))
+        return (
+            (position.location, message) for position in subject.positions[1:] if (message := check(position))
+        )
 
     return check_all
 

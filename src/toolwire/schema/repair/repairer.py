@@ -89,12 +89,18 @@ class Repairer:
         # Within an array, [1, 2] could as well be [[1, 2]] as [[1], [2]]. And where the value's own type is
         # allowed, it is a faulty value of that type.
         may_wrap = not is_item and type_of(value) not in shape.types and _is_one_item(value)
-        readings = [reading for variant in shape.variants for reading in self._readings(value, variant, may_wrap)]
+        readings = [
+            reading for variant in shape.variants for reading in self._readings(value, variant, may_wrap)
+        ]
         valid = [reading for reading in readings if shape.accepts(reading.value)]
         if valid:
             # 6 and 6.0 are one number, but Python also takes True for 1.
-            distinct = {reading.value if _is_number(reading.value) else canonical(reading.value) for reading in valid}
-            return min(valid, key=lambda reading: len(reading.fixes)) if len(distinct) == 1 else Repaired(value)
+            distinct = {
+                reading.value if _is_number(reading.value) else canonical(reading.value) for reading in valid
+            }
+            return (
+                min(valid, key=lambda reading: len(reading.fixes)) if len(distinct) == 1 else Repaired(value)
+            )
         partial = [reading for reading in readings if reading.fixes and _is_same_container(value, reading)]
         return partial[0] if len({canonical(reading.value) for reading in partial}) == 1 else Repaired(value)
 

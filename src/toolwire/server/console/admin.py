@@ -1,4 +1,4 @@
-"""TODO"""
+"""What operators change, by the console's forms or by the JSON routes under `/admin`."""
 
 import logging
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""TODO"""
+"""The console's pages of the call log, and of one trace."""
 
 import time
 from collections.abc import Sequence
@@ -101,7 +101,7 @@ def trace(request: ConsoleRequest) -> Page:
 def _around(
     log: CallLog, trace_id: str, focus: int | None
 ) -> tuple[list[LoggedCall], int | None, int | None]:
-    """The calls near `focus`, and the id of the next on each side if there is other."""
+    """The calls near `focus`, and the id of the next on each side if there is one."""
     before = log.find(limit=_CALLS_EACH_SIDE + 1, trace_id=trace_id, before=focus)
     after = [] if focus is None else log.find(limit=_CALLS_EACH_SIDE + 1, trace_id=trace_id, after=focus - 1)
     earlier, later = (side.pop().id if len(side) > _CALLS_EACH_SIDE else None for side in (before, after))

@@ -1,4 +1,4 @@
-"""TODO"""
+"""The console's pages that only read: the overview, sources, tools and unknown outcomes."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""TODO"""
+"""Pages as HTML: the templates, their static files, and how figures and JSON are shown."""
 
 import functools
 import hashlib

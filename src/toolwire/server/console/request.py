@@ -1,4 +1,4 @@
-"""TODO"""
+"""What a page of the console is given and what it returns: the request, its language, and the `Page`."""
 
 import asyncio
 import re

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from toolwire.core.caller import Caller
-from toolwire.core.feed import Feed
+from toolwire.core.toolset import Feed
 from toolwire.server.authenticator import Authenticator
 from toolwire.server.http import Headers, Scope
 from toolwire.server.stopping import Stopping

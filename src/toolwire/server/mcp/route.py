@@ -5,8 +5,7 @@ import functools
 import importlib
 from typing import TYPE_CHECKING
 
-from toolwire.core.errors import ConfigError
-from toolwire.core.extras import require
+from toolwire.core.errors import ConfigError, require
 from toolwire.server.authenticator import Authenticator
 from toolwire.server.http import Headers, HttpFailure, Receive, Scope, Send
 from toolwire.server.mcp.peer import Peer

@@ -14,7 +14,7 @@ from toolwire.wire.names import legal_name
 class Tools(Lists):
     def __init__(self, service: Service) -> None:
         super().__init__(
-            service, "mcp", lambda tool, served: write_tool(tool, strict_output=served.strict_output)
+            service, "mcp", lambda tool, compiled: write_tool(tool, strict_output=compiled.strict_output)
         )
         self._named_at = -1
         self._own_names: dict[str, str] = {}

@@ -105,8 +105,15 @@ def failure_of(answer: Answer, plan: Plan, redactor: Redactor, stated: Stated) -
         return shorten(" ".join(without_stack_trace(redactor.error(words)).split()), _MAX_LENGTH)
 
     problems = [Problem(clean(field), clean(words)) for field, words in _problems(body, plan)[:_MAX_PROBLEMS]]
-    said = [clean(_message(body)), *(f"{problem.field}: {problem.message}".removeprefix(": ") for problem in problems)]
-    said = [sentence for sentence in said if sentence and not any(other.endswith(f": {sentence}") for other in said)]
+    said = [
+        clean(_message(body)),
+        *(f"{problem.field}: {problem.message}".removeprefix(": ") for problem in problems),
+    ]
+    said = [
+        sentence
+        for sentence in said
+        if sentence and not any(other.endswith(f": {sentence}") for other in said)
+    ]
     if said:
         message = messages.text("source.api_refusal", status=status, said="; ".join(dict.fromkeys(said)))
     if status == 408:

@@ -35,7 +35,9 @@ def _preference(media_type: str) -> tuple[bool, ...]:
 
 def _is_writable(media_type: str, schema: Json, schemas: Schemas) -> bool:
     if essence(media_type) in (FORM, MULTIPART):
-        fields = [member for part in schemas.parts(schema) for member in (part.get("properties") or {}).values()]
+        fields = [
+            member for part in schemas.parts(schema) for member in (part.get("properties") or {}).values()
+        ]
         return not any(_is_file(member, schemas) for member in [schema, *fields])
     return is_text(media_type) or (is_json(media_type) and not _is_file(schema, schemas))
 
@@ -56,7 +58,11 @@ def _is_file(schema: Json, schemas: Schemas, depth: int = 3) -> bool:
 def _body(declared: JsonObject, media_type: str, media: JsonObject, schemas: Schemas) -> Body:
     required, schema = declared.get("required") is True, media.get("schema")
     encodings = (media.get("encoding") or {}).items()
-    styles = {name: Style.of(encoding, "form") for name, encoding in encodings if not _STYLING.isdisjoint(encoding or ())}
+    styles = {
+        name: Style.of(encoding, "form")
+        for name, encoding in encodings
+        if not _STYLING.isdisjoint(encoding or ())
+    }
     if "*" in media_type:
         media_type = JSON if is_json(media_type) else "text/plain"
     if is_json(media_type) or essence(media_type) in (FORM, MULTIPART):
@@ -91,12 +97,16 @@ def _object_parts(schema: Json, schemas: Schemas) -> list[JsonObject]:
         if len(branches) > 1 or not _INDIVISIBLE.isdisjoint(part):
             return []
         if branches:
-            parts += [inner for inner in schemas.parts(branches[0]) if not any(inner is known for known in parts)]
+            parts += [
+                inner for inner in schemas.parts(branches[0]) if not any(inner is known for known in parts)
+            ]
     types = [part["type"] for part in parts if part.get("type")]
     if any(kind not in ("object", ["object"], ["object", "null"], ["null", "object"]) for kind in types):
         return []
     return (
-        parts if types or any("properties" in part or "additionalProperties" in part for part in parts) else []
+        parts
+        if types or any("properties" in part or "additionalProperties" in part for part in parts)
+        else []
     )
 
 
@@ -121,7 +131,10 @@ def _fields(parts: list[JsonObject], hidden: set[str]) -> list[Slot]:
 def _extras(parts: list[JsonObject]) -> Json:
     """JSON Schema leaves every object open, which would let a misspelt argument pass. So it must be meant."""
     stated = [
-        part[key] for part in parts for key in ("additionalProperties", "unevaluatedProperties") if key in part
+        part[key]
+        for part in parts
+        for key in ("additionalProperties", "unevaluatedProperties")
+        if key in part
     ]
     if any(part.get("patternProperties") for part in parts):
         return True

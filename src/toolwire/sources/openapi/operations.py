@@ -72,7 +72,9 @@ class Reader:
             consumes = operation.get("consumes", document.root.get("consumes"))
             request_body = _swagger_body([*map(_swagger_parameter, in_body)], consumes)
         body = read_body(request_body, self._inputs)
-        path = template(entry.path, {parameter["name"] for parameter in parameters if parameter["in"] == "path"})
+        path = template(
+            entry.path, {parameter["name"] for parameter in parameters if parameter["in"] == "path"}
+        )
         slots = _by_argument([*self._slots(path, parameters), *(body.slots if body else ())])
         accept, output_schema = self._output(entry, operation)
         words = [str(operation.get(key) or "").strip() for key in ("summary", "description")]
@@ -86,8 +88,14 @@ class Reader:
 
     def _slots(self, path: str, parameters: list[JsonObject]) -> list[Slot]:
         in_path = {name: {"in": "path", "name": name} for name in PLACEHOLDER.findall(path)}
-        in_path |= {parameter["name"]: parameter for parameter in parameters if parameter["in"] == "path" and parameter["name"] in in_path}
-        others = [parameter for parameter in parameters if parameter["in"] not in ("path", "body", "formData")]
+        in_path |= {
+            parameter["name"]: parameter
+            for parameter in parameters
+            if parameter["in"] == "path" and parameter["name"] in in_path
+        }
+        others = [
+            parameter for parameter in parameters if parameter["in"] not in ("path", "body", "formData")
+        ]
         slots = []
         for parameter in [*in_path.values(), *others]:
             place, name = _identity(parameter)
@@ -223,7 +231,9 @@ def _as_argument(schema: Json) -> Json:
 
 
 def _swagger_parameter(parameter: JsonObject) -> JsonObject:
-    schema = parameter.get("schema") or {key: value for key, value in parameter.items() if key not in _NOT_SCHEMA}
+    schema = parameter.get("schema") or {
+        key: value for key, value in parameter.items() if key not in _NOT_SCHEMA
+    }
     collection = parameter.get("collectionFormat", "csv")
     explode = collection == "multi" or parameter.get("type") == "object"
     return parameter | {"schema": schema, "style": _SWAGGER_STYLES.get(collection), "explode": explode}

@@ -157,7 +157,9 @@ def _encoded(body: Body, fields: JsonObject) -> tuple[str, bytes]:
     if media_type == MULTIPART:
         return _multipart(given, body.styles)
     # With no encoding of its own, an object is sent as JSON.
-    styles = {name: Style(as_json=isinstance(member, dict)) for name, member in given.items()} | dict(body.styles)
+    styles = {name: Style(as_json=isinstance(member, dict)) for name, member in given.items()} | dict(
+        body.styles
+    )
     pairs = [pair for name, member in given.items() for pair in styles[name].pairs(name, member)]
     return FORM, "&".join(f"{escape(name)}={text}" for name, text in pairs).encode()
 

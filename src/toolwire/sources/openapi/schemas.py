@@ -128,7 +128,9 @@ class Schemas:
 
 def _without(node: JsonObject, names: frozenset[str]) -> JsonObject:
     if names and isinstance(node.get("properties"), dict):
-        node["properties"] = {name: member for name, member in node["properties"].items() if name not in names}
+        node["properties"] = {
+            name: member for name, member in node["properties"].items() if name not in names
+        }
     if names and isinstance(node.get("required"), list):
         node["required"] = [name for name in node["required"] if name not in names]
     return node

@@ -106,7 +106,7 @@ class OpenApiSource:
 
     def _convert(self, raw: bytes, url: yarl.URL | None) -> SourceTools:
         try:
-            document = Document(parse(raw))
+            document = Document(parse(raw, self._location.name))
         except ValueError as error:
             raise self._down(str(error)) from None
         entries, skipped = document.entries()

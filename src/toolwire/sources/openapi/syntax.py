@@ -1,10 +1,15 @@
-"""A document's bytes as plain JSON values, whether they spell JSON or YAML."""
+"""A document's bytes as plain JSON values, whether they spell JSON or YAML.
+
+No YAML library builds the values. ruamel.yaml takes 8 s a megabyte, fifteen times libyaml's time, and it and the
+loaders written in Rust read `0123` as 123. Those also expand aliases until the process runs out of memory.
+"""
 
 import json
 import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import yaml
 
@@ -25,29 +30,23 @@ _NUMBER = re.compile(
 _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float"))
 
 
-def parse(raw: bytes) -> Json:
-    """Raises `ValueError`, with a message that completes "The document …"."""
+def parse(raw: bytes, name: str) -> Json:
+    """`name` is the file's or the URL's path. Raises `ValueError`, with a message that completes "The document …"."""
+    suffix = PurePath(name).suffix.lower()
     try:
         text = raw.decode("utf-8-sig")
+        if suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip().startswith("{")):
+            return json.loads(text, strict=False)
+        return _from_yaml(text)
     except UnicodeDecodeError as error:
         raise ValueError(f"is not UTF-8 (at byte {error.start}). Save it as UTF-8") from None
-    if "\0" in text:
-        raise ValueError("is not UTF-8 text. Save it as UTF-8")
-    json_fault = None
-    if text.lstrip().startswith("{"):
-        try:
-            return json.loads(text, strict=False)
-        except RecursionError:
-            raise ValueError("is nested too deeply") from None
-        except ValueError as error:
-            json_fault = f"is not valid JSON: {error}"  # but YAML may begin with a brace too
-    try:
-        return _from_yaml(text)
+    except RecursionError:
+        raise ValueError("is nested too deeply") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"is not valid JSON: {error}") from None
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(json_fault or f"is not valid YAML{line}: {error.problem}") from None
-    except yaml.YAMLError as error:
-        raise ValueError(json_fault or f"is not valid YAML: {str(error).splitlines()[0]}") from None
+        raise ValueError(f"is not valid YAML{line}: {error.problem}") from None
 
 
 @dataclass(slots=True)
@@ -62,7 +61,9 @@ class _Collection:
 
 class _LenientLoader(yaml.SafeLoader):
     def check_printable(self, data: str) -> None:
-        """A description may hold any character."""
+        """A description may hold any character but NUL, which this parser would take for the end of the text."""
+        if "\0" in data:
+            raise ValueError("is not UTF-8 text. Save it as UTF-8")
 
 
 def _from_yaml(text: str) -> Json:

@@ -1,4 +1,4 @@
-"""A request's `tools`, in each provider's format."""
+"""Each provider's format: the `tools` of a request, the calls in a reply, and the answers to them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
@@ -34,14 +34,22 @@ def check_format(format: str, strict: bool) -> None:
 
 def write_definitions(format: Format, definitions: Sequence[Definition], strict: bool) -> list[JsonObject]:
     def fields(definition: Definition, schema_field: str) -> JsonObject:
-        return {"name": definition.name, "description": definition.description, schema_field: definition.schema}
+        return {
+            "name": definition.name,
+            "description": definition.description,
+            schema_field: definition.schema,
+        }
 
     def function(definition: Definition, states_strictness: bool) -> JsonObject:
-        return fields(definition, "parameters") | ({"strict": definition.is_strict} if states_strictness else {})
+        return fields(definition, "parameters") | (
+            {"strict": definition.is_strict} if states_strictness else {}
+        )
 
     match format:
         case "openai":
-            return [{"type": "function", "function": function(definition, strict)} for definition in definitions]
+            return [
+                {"type": "function", "function": function(definition, strict)} for definition in definitions
+            ]
         case "openai-responses":  # there, a tool is strict unless it says otherwise
             return [{"type": "function", **function(definition, True)} for definition in definitions]
         case "anthropic":
@@ -136,7 +144,9 @@ def write_answers(format: Format, answers: Sequence[ToolAnswer]) -> list[JsonObj
         return []
     match format:
         case "openai":
-            return [{"role": "tool", "tool_call_id": answer.call.id, "content": answer.text} for answer in answers]
+            return [
+                {"role": "tool", "tool_call_id": answer.call.id, "content": answer.text} for answer in answers
+            ]
         case "openai-responses":
             return [
                 {"type": "function_call_output", "call_id": answer.call.id, "output": answer.text}

@@ -75,7 +75,9 @@ class _Writer:
             for name in names
             if (choices := [self._member(variant, name) for variant in variants if _offers(variant, name)])
         }
-        required = [name for name in variants[0].required if all(name in variant.required for variant in variants)]
+        required = [
+            name for name in variants[0].required if all(name in variant.required for variant in variants)
+        ]
         root["required"] = [self._keys.alias(name) for name in required]
         for keyword in ("additionalProperties", "patternProperties"):
             # Each alternative may admit keys of its own beyond those that it names.

@@ -1,4 +1,4 @@
-"""A foreign service may list any schema, and one invalid keyword fails a whole request to a provider."""
+"""Making a schema and its keys acceptable to providers, since one invalid keyword fails a whole request."""
 
 import re
 from collections.abc import Iterable, Iterator

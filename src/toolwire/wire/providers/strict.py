@@ -96,7 +96,9 @@ class _Writer:
         shared = tuple(at for at in variants[0].pointers if all(at in other.pointers for other in variants))
         choices = [
             _described(
-                self._choice(other, kind, depth), other, tuple(at for at in other.pointers if at not in shared)
+                self._choice(other, kind, depth),
+                other,
+                tuple(at for at in other.pointers if at not in shared),
             )
             for other in variants
             for kind in _kinds(other)
