@@ -27,37 +27,33 @@ if TYPE_CHECKING:
     from toolwire.service.service import Service as Service
     from toolwire.wire.function_call import tool_from_meta as tool_from_meta
 
-_HOMES = {
-    "Access": "client.access",
-    "Agent": "agent.agent",
-    "Call": "core.call",
-    "CallError": "core.result",
-    "Caller": "core.caller",
-    "Code": "core.result",
-    "ConfigError": "core.errors",
-    "Context": "core.context",
-    "Limits": "core.limits",
-    "Remote": "client.remote",
-    "Reply": "core.result",
-    "Result": "core.result",
-    "Service": "service.service",
-    "SyncAccess": "client.blocking",
-    "Tool": "core.tool",
-    "ToolError": "core.errors",
-    "ToolInfo": "core.tool",
-    "create_app": "server.app",
-    "tool_from_meta": "wire.function_call",
+_NAMES_BY_MODULE = {
+    "agent.agent": ["Agent"],
+    "client.access": ["Access"],
+    "client.blocking": ["SyncAccess"],
+    "client.remote": ["Remote"],
+    "core.call": ["Call"],
+    "core.caller": ["Caller"],
+    "core.context": ["Context"],
+    "core.errors": ["ConfigError", "ToolError"],
+    "core.limits": ["Limits"],
+    "core.result": ["CallError", "Code", "Reply", "Result"],
+    "core.tool": ["Tool", "ToolInfo"],
+    "server.app": ["create_app"],
+    "service.service": ["Service"],
+    "wire.function_call": ["tool_from_meta"],
 }
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
-__all__ = list(_HOMES)
+__all__ = sorted(_MODULE_OF)
 __version__ = "0.1.0"
 
 if not TYPE_CHECKING:  # a visible __getattr__ would hide users' typos from their type checker
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'toolwire' has no attribute {name!r}")
-        return getattr(import_module(f"toolwire.{_HOMES[name]}"), name)
+        return getattr(import_module(f"toolwire.{_MODULE_OF[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

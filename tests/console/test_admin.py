@@ -5,7 +5,7 @@ import pytest
 from tests.support import echo_tool, http, invoke, item, key_for, service_of, serving
 from toolwire import Tool
 from toolwire.core.errors import failure
-from toolwire.core.health import SourceHealth
+from toolwire.core.toolset import SourceHealth
 
 
 def with_canary(**options):

@@ -14,7 +14,7 @@ from pydantic import Field
 from tests.support import echo_tool, invoke, item, logged, mock, service_of
 from toolwire import Context, Service, Tool, ToolError
 from toolwire.core.errors import failure
-from toolwire.core.health import SourceHealth
+from toolwire.core.toolset import SourceHealth
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

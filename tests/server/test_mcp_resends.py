@@ -15,7 +15,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from tests.support import ROOT, TOOLWIRE, app_of, eventually, http, node_program, program, serving, write
 from toolwire import Limits, Service, ToolError
 from toolwire.server.run import listen, url_of
-from toolwire.service.settling import settle
+from toolwire.service.replays import settle
 
 RUNS = {"resent": 1, "in turn": 2, "parallel": 2}
 

@@ -13,7 +13,7 @@ import pytest
 from tests.support import echo_tool, eventually, http, invoke, item, key_for, logged, serving
 from toolwire import Access, Call, ConfigError, Context, Limits, Service, ToolError
 from toolwire.service.adoption import HOLD_SECONDS
-from toolwire.service.settling import settle
+from toolwire.service.replays import settle
 
 A17 = {"order": "A17"}
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import echo_tool, eventually, invoke, item, service_of, serving
 from toolwire import Call, Context, Limits, Service, ToolError
-from toolwire.service.settling import settle
+from toolwire.service.replays import settle
 
 
 @pytest.mark.parametrize("kind", ["async", "def"])

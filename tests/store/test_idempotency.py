@@ -8,7 +8,7 @@ from aiohttp import web
 
 from tests.support import eventually, free_port, http, invoke, item, key_for, logged, mock, serving
 from toolwire import Access, ConfigError, Limits, Service, ToolError, create_app
-from toolwire.service.settling import settle
+from toolwire.service.replays import settle
 
 
 def bank(store=None, **limits):

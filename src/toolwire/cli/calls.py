@@ -77,16 +77,8 @@ def unknown(command: typer.Context, store: StoreOption = None, as_json: AsLines 
             show(to_text(msgspec.structs.asdict(write) | {"at": show_moment(write.at)}))
     elif unknowns:
         rows = [
-            (
-                write.id,
-                show_moment(write.at),
-                write.caller,
-                write.tool,
-                write.idempotency_key,
-                write.request_id,
-                _arguments(write.arguments),
-            )
-            for write in unknowns
+            (id, show_moment(at), caller, tool, key, request_id, _arguments(arguments))
+            for id, at, caller, key, tool, request_id, arguments in map(msgspec.structs.astuple, unknowns)
         ]
         show_table(("ID", "BEGAN", "CALLER", "TOOL", "IDEMPOTENCY KEY", "REQUEST", "ARGUMENTS"), rows)
     else:
@@ -113,10 +105,10 @@ def settle(
         result = None if data is None else decode(data)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"--data is not JSON: {error}") from None
-    from toolwire.service import settling
+    from toolwire.service import replays
 
     with open_store(store or command.obj) as opened:
-        settling.settle(opened, id, ran=ran, data=result)
+        replays.settle(opened, id, ran=ran, data=result)
     say("Settled: a resend is replayed." if ran else "Settled: a resend will run.")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from toolwire.cli.targets import is_url
 from toolwire.cli.tools import fetch_tools
+from toolwire.config.settings import read_text
 from toolwire.core.errors import ConfigError
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import Listing
@@ -52,23 +53,20 @@ def _describe_python(target: PythonTarget) -> Listing:
 def _holds_servers(path: Path) -> bool:
     """An `mcpServers` file and an export are both JSON. What cannot be read is reported as an export."""
     try:
-        document = decode(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError):
+        document = decode(read_text(path))
+    except (ValueError, RecursionError):
         return False
     return isinstance(document, dict) and not document.keys().isdisjoint({"mcpServers", "servers"})
 
 
 def _read_export(path: Path) -> Listing:
+    text = read_text(path)
     try:
-        document = decode(path.read_text(encoding="utf-8-sig"))
+        document = decode(text)
         entries = document.get("toolSyncList", [document]) if isinstance(document, dict) else document
         tools = [_read_entry(entry) for entry in (entries if isinstance(entries, list) else [entries])]
         down = document.get("sourcesDown") if isinstance(document, dict) else None
         return Listing(tools, missing=list(map(str, down)) if isinstance(down, list) else ())
-    except OSError as error:
-        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        raise ConfigError(f"{path} is not UTF-8 (see byte {error.start}). Save it as UTF-8.") from None
     except RecursionError:
         raise ConfigError(f"{path} is nested too deeply.") from None
     except ValueError as error:

@@ -18,11 +18,7 @@ Described = Annotated[
 
 
 def lint(
-    target: Described,
-    ignore: Ignore = None,
-    key: Key = None,
-    ca: Ca = None,
-    as_json: AsJson = False,
+    target: Described, ignore: Ignore = None, key: Key = None, ca: Ca = None, as_json: AsJson = False
 ) -> None:
     """Check tools against the design rules. Exits with 1 on an error."""
     from toolwire.cli.descriptions import load_descriptions

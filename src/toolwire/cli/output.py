@@ -12,7 +12,8 @@ from toolwire.core.values import Json, encode, to_text
 
 # Taken now, because `sys.stdout` is pointed at standard error while a user's tools run in this process.
 _DATA = sys.stdout
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# Whatever some reader takes for a line's end, drives a terminal, reorders what is shown, or is not UTF-8.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def prepare_output() -> None:
@@ -21,17 +22,17 @@ def prepare_output() -> None:
         _DATA.reconfigure(encoding=_DATA.encoding if _DATA.isatty() else "utf-8", errors="backslashreplace")
 
 
-def _escape_controls(text: str) -> str:
-    """Control characters could drive the terminal."""
-    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+def escape_controls(text: str) -> str:
+    """`text` with an escape for each character that could drive a terminal or forge a line of a log."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def say(remark: str, end: str = "\n") -> None:
-    print(_escape_controls(remark), end=end, file=sys.stderr, flush=True)
+    print(escape_controls(remark), end=end, file=sys.stderr, flush=True)
 
 
 def show(text: str, end: str = "\n") -> None:
-    print(_escape_controls(text), end=end, file=_DATA, flush=True)
+    print(escape_controls(text), end=end, file=_DATA, flush=True)
 
 
 def show_corrections(corrections: Iterable[Correction]) -> None:
@@ -51,5 +52,5 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(_escape_controls(str(cell))) for cell in row))
+        table.add_row(*(Text(escape_controls(str(cell))) for cell in row))
     Console(file=_DATA, width=None if _DATA.isatty() else 10_000).print(table)

@@ -6,15 +6,13 @@ import json
 import logging
 import math
 import os
-import re
 import sys
 
+from toolwire.cli.output import escape_controls
 from toolwire.core.errors import ConfigError, require
 from toolwire.core.tracing import current_parent, is_tracing
 from toolwire.service.observer import call_fields
 
-# Whatever some reader takes for a line's end, drives a terminal, reorders what is shown, or is not UTF-8.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 _PROTOCOL = "http/protobuf"
 
@@ -26,7 +24,7 @@ class TextFormatter(logging.Formatter):
         super().__init__("%(asctime)s %(levelname)s %(message)s")
 
     def format(self, record: logging.LogRecord) -> str:
-        return _escaped(super().format(record)).replace("\n", "\n  | ")
+        return escape_controls(super().format(record)).replace("\n", "\n  | ")
 
 
 class JsonFormatter(logging.Formatter):
@@ -51,7 +49,7 @@ class JsonFormatter(logging.Formatter):
         for name, value in vars(record).items():
             if name not in _NOT_EXTRA:
                 fields.setdefault(str(name), _scalar(value))
-        return _escaped(json.dumps(fields, ensure_ascii=False, separators=(",", ":")))
+        return escape_controls(json.dumps(fields, ensure_ascii=False, separators=(",", ":")))
 
 
 def prepare_logs(log_format: str) -> None:
@@ -74,10 +72,6 @@ def take_over_logs(log_format: str) -> None:
 
 def _formatter(log_format: str) -> logging.Formatter:
     return JsonFormatter() if log_format == "json" else TextFormatter()
-
-
-def _escaped(text: str) -> str:
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def _scalar(value: object) -> object:

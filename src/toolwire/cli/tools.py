@@ -10,15 +10,7 @@ from typing import Annotated, cast
 import typer
 
 from toolwire.cli.output import say, show, show_corrections, show_json, show_table
-from toolwire.cli.targets import (
-    AsJson,
-    Ca,
-    Key,
-    Target,
-    fail_if_incomplete,
-    is_url,
-    open_access,
-)
+from toolwire.cli.targets import AsJson, Ca, Key, Target, fail_if_incomplete, is_url, open_access
 from toolwire.core.errors import ConfigError
 from toolwire.core.limits import Limits
 from toolwire.core.result import CallError, Result

@@ -82,16 +82,21 @@ class Settings(msgspec.Struct):
     sources: dict[str, tuple[Address, Policy]]
 
 
-def read_settings(file: Path) -> Settings:
-    """Raises `ConfigError`, with the file and the place in it."""
+def read_text(file: Path) -> str:
+    """A file that a user saved. Raises `ConfigError`."""
     try:
-        text = file.read_text(encoding="utf-8-sig")
-        is_json = file.suffix.lower() == ".json"
-        return _settings({"sources": as_sources(json.loads(text))} if is_json else tomllib.loads(text))
+        return file.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise ConfigError(f"{file} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         raise ConfigError(f"{file} is not UTF-8 (see byte {error.start}). Save it as UTF-8.") from None
+
+
+def read_settings(file: Path) -> Settings:
+    """Raises `ConfigError`, with the file and the place in it."""
+    text, is_json = read_text(file), file.suffix.lower() == ".json"
+    try:
+        return _settings({"sources": as_sources(json.loads(text))} if is_json else tomllib.loads(text))
     except json.JSONDecodeError as error:
         raise ConfigError(
             f"{file} is not valid JSON, which has no comments or trailing commas: {error}"

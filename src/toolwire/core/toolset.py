@@ -1,10 +1,12 @@
-"""The standard's three flows, as one interface that a local and a remote service both have, and a list's changes."""
+"""The standard's three flows as one interface, and what they report: a list, its changes and its sources' health."""
 
 import asyncio
 import contextlib
 import threading
-from collections.abc import AsyncGenerator, Sequence
-from typing import NamedTuple, Protocol, Self
+import time
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol, Self
 
 from toolwire.core.call import Request
 from toolwire.core.result import Result
@@ -98,3 +100,30 @@ class Feed:
             await self._ready.wait()
             self._ready.clear()
         raise StopAsyncIteration
+
+
+@dataclass(slots=True)
+class SourceHealth:
+    """How a gateway's source is doing."""
+
+    name: str
+    kind: str
+    authority: str
+    """Callers below it are not told of the source."""
+    state: Literal["starting", "up", "down"] = "starting"
+    since: float = field(default_factory=time.time)
+    cause: str = ""
+    """Why it is down, or why an edit of it has not taken effect. For operators only."""
+    tools: int = 0
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    restarts: int = 0
+
+    @property
+    def is_missing(self) -> bool:
+        """Its tools are absent from the list, though it may have some."""
+        return self.state != "up" and not self.tools
+
+    def become(self, state: Literal["up", "down"], cause: str = "") -> None:
+        if state != self.state:
+            self.state, self.since = state, time.time()
+        self.cause = cause

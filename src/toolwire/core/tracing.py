@@ -1,4 +1,8 @@
-"""W3C trace context on its way through a process, which need not be traced itself, nor have loaded OpenTelemetry."""
+"""W3C trace context on its way through a process, which need not be traced itself, nor have loaded OpenTelemetry.
+
+A traced process continues the trace through OpenTelemetry's propagator. Any other only passes the two headers on, and
+checks them here, since importing the propagator would cost every command and client its start-up time.
+"""
 
 import re
 import sys

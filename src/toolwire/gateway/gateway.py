@@ -11,7 +11,7 @@ import msgspec
 
 from toolwire.config.settings import Address, Settings, read_settings
 from toolwire.core.errors import ConfigError
-from toolwire.core.health import SourceHealth
+from toolwire.core.toolset import SourceHealth
 from toolwire.core.values import digest
 from toolwire.gateway.addresses import PythonSource, imported_source, local_document
 from toolwire.gateway.imports import Importer

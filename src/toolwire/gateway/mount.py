@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 
 from toolwire.config.settings import Policy
-from toolwire.core.health import SourceHealth
+from toolwire.core.toolset import SourceHealth
 from toolwire.core.values import number_of
 from toolwire.gateway.imports import Importer, SourceRunner
 from toolwire.gateway.rules import Withheld

@@ -112,10 +112,9 @@ class Checker:
         """Repaired first, since only then is it known which parameters are absent."""
         is_valid = type(sent) is dict and self._input_is_valid(sent | chained)
         own, corrections = (sent, []) if is_valid else self._repaired(sent, stand_ins)
+        # Each call of a batch gets a copy of its own, since a tool may change it.
         filled = {
-            name: stand_ins.rounded(
-                decode_with_long_numbers(encode(context[name]))
-            )  # each call of a batch gets its own
+            name: stand_ins.rounded(decode_with_long_numbers(encode(context[name])))
             for name in self._from_context
             if name not in own and name not in chained and context.get(name) is not None
         }

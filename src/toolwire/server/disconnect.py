@@ -1,23 +1,19 @@
 """Noticing that a caller has left, at no cost to the calls that end quickly."""
 
 import asyncio
-import threading
 from collections.abc import Awaitable
 from typing import TypeVar
 
 from toolwire.core.delivery import Delivery
 from toolwire.server.http import Disconnected, Receive
-from toolwire.service.sweep import Sweep
+from toolwire.service.sweep import SWEEP_SECONDS, Sweep, current_sweep
 
 T = TypeVar("T")
-
-_SWEEP_SECONDS = 0.05
-_of_thread = threading.local()
 
 
 async def until_disconnect(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
-        await asyncio.sleep(_SWEEP_SECONDS)  # some middleware replays the body without end
+        await asyncio.sleep(SWEEP_SECONDS)  # some middleware replays the body without end
 
 
 async def while_connected(receive: Receive, work: Awaitable[T], delivery: Delivery | None = None) -> T:
@@ -25,7 +21,7 @@ async def while_connected(receive: Receive, work: Awaitable[T], delivery: Delive
 
     A disconnect is noticed within a sweep, or at once if the work listens to `delivery`.
     """
-    watcher = _Watcher(receive, _sweep())
+    watcher = _Watcher(receive, current_sweep())
     watcher.sweep.add(watcher, watcher.start)
     if delivery is not None:
         delivery.on_listen = watcher.start
@@ -71,11 +67,3 @@ class _Watcher:
         if self.request is not None:
             self.has_cancelled = True
             self.request.cancel()
-
-
-def _sweep() -> Sweep:
-    loop = asyncio.get_running_loop()
-    sweep: Sweep | None = getattr(_of_thread, "sweep", None)
-    if sweep is None or sweep.loop is not loop:
-        sweep = _of_thread.sweep = Sweep(loop, _SWEEP_SECONDS)
-    return sweep

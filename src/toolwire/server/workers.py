@@ -1,4 +1,7 @@
-"""Several processes behind one socket."""
+"""Several processes behind one socket.
+
+uvicorn's supervisor is not used: when it is killed, its workers go on serving and keep the port.
+"""
 
 import contextlib
 import logging

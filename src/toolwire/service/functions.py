@@ -16,7 +16,7 @@ from toolwire.core.errors import ConfigError, failure
 from toolwire.core.tool import Handler, Tool
 from toolwire.core.values import JsonObject, NotJson
 from toolwire.schema.output import data_schema
-from toolwire.service.compiled_tool import Proven, is_proven
+from toolwire.service.compiled_tool import PrecheckedTool, is_ready_to_serve
 from toolwire.service.other_frameworks import as_tool_error
 from toolwire.service.signature import Signature
 
@@ -34,8 +34,8 @@ def function_tool(function: Callable[..., Any], threads: int, **options: Any) ->
         raise ConfigError(f"Tool {name or function!r}: {error}.") from error.__cause__
     # Many tools share a few types, so each type is checked once instead of each tool.
     kind, output_schema = Tool, signature.output_schema or None
-    if all(map(is_proven, signature.type_schemas)):
-        kind, output_schema = Proven, output_schema and data_schema(output_schema)
+    if all(map(is_ready_to_serve, signature.type_schemas)):
+        kind, output_schema = PrecheckedTool, output_schema and data_schema(output_schema)
     return kind(
         name=name,
         description=options.pop("description", None) or signature.description,

@@ -27,7 +27,7 @@ from toolwire.service.observer import observe
 from toolwire.service.rates import Rates
 from toolwire.service.records import Records
 from toolwire.service.results import as_failure, checked_result
-from toolwire.service.sweep import Sweep
+from toolwire.service.sweep import Sweep, current_sweep
 from toolwire.store.store import Store
 
 
@@ -58,18 +58,15 @@ class Pipeline:
         self._overdue: set[Invocation] = set()
         """Writes past their grace. They are never cancelled, so they count against their own tool alone."""
         self._overdue_by_tool: Counter[str] = Counter()
-        self._sweep: Sweep | None = None
 
     async def invoke(self, request: Request, caller: Caller) -> list[Result]:
         """One result per call, in order. Raises `Failure` to refuse the request whole, unrun."""
         if request.delivery is None:  # the caller is in this process, so returning is delivering
             with Delivery() as request.delivery:
                 return await self.invoke(request, caller)
-        calls, loop, sweep = request.calls, asyncio.get_running_loop(), self._sweep
-        if sweep is None or sweep.loop is not loop:
-            sweep = self._sweep = Sweep(loop)
+        calls = request.calls
         is_observed = self._observes_all or request.trace_parent is not None or is_tracing()
-        start = functools.partial(self._start, request, caller, sweep, is_observed)
+        start = functools.partial(self._start, request, caller, current_sweep(), is_observed)
         if len(calls) > self.limits.batch_items:
             message = messages.text("call.batch_too_large", count=len(calls), limit=self.limits.batch_items)
             raise failure("too_large", message)

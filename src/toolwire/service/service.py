@@ -22,11 +22,10 @@ from toolwire.core.caller import DEFAULT_LEVELS, Caller
 from toolwire.core.catalog import Catalog
 from toolwire.core.envelope import EnvelopeSetting
 from toolwire.core.errors import ConfigError, failure, suggest
-from toolwire.core.health import SourceHealth
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
 from toolwire.core.tool import Effect, Tool
-from toolwire.core.toolset import CHAINS, IDEMPOTENCY, VALIDATION, Change, Feed, Listing
+from toolwire.core.toolset import CHAINS, IDEMPOTENCY, VALIDATION, Change, Feed, Listing, SourceHealth
 from toolwire.core.versions import ToolVersions
 from toolwire.service.compiled_tool import CompiledTool, prepare
 from toolwire.service.functions import function_tool

@@ -7,7 +7,6 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from toolwire.core.limits import Limits
@@ -65,13 +64,12 @@ _Operation: TypeAlias = _Take | _End | _StopWaiting | _Cancel | _Ask
 _Answers: TypeAlias = list[tuple["asyncio.Future[Any]", object]]
 
 
-@dataclass(slots=True)
-class _Batch:
-    takes: list[_Take] = field(default_factory=list)
-    ends: list[_End] = field(default_factory=list)
-    stops: list[_StopWaiting] = field(default_factory=list)
-    cancels: list[_Cancel] = field(default_factory=list)
-    asks: list[_Ask] = field(default_factory=list)
+class _Batch(NamedTuple):
+    takes: list[_Take]
+    ends: list[_End]
+    stops: list[_StopWaiting]
+    cancels: list[_Cancel]
+    asks: list[_Ask]
 
 
 class Claims:
@@ -210,18 +208,11 @@ class Claims:
             self._answer_asks(batch.asks, error)
 
     def _next_batch(self) -> _Batch:
-        batch = _Batch()
-        lists: dict[type, list[Any]] = {
-            _Take: batch.takes,
-            _End: batch.ends,
-            _StopWaiting: batch.stops,
-            _Cancel: batch.cancels,
-            _Ask: batch.asks,
-        }
+        by_type: defaultdict[type, list[Any]] = defaultdict(list)
         operations, self._postponed = self._postponed, []
         for operation in operations + [self._queue.popleft() for _ in range(len(self._queue))]:
-            lists[type(operation)].append(operation)
-        return batch
+            by_type[type(operation)].append(operation)
+        return _Batch(*(by_type[kind] for kind in (_Take, _End, _StopWaiting, _Cancel, _Ask)))
 
     def _write(self, batch: _Batch) -> Unavailable | None:
         claims = [take.claim for take in batch.takes]

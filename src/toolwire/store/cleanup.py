@@ -37,18 +37,15 @@ class Cleanup:
                 connection.change(sql, now, now, _ROWS_PER_RUN), self._delete_old_calls(connection, now)
             )
             oldest = int(now - self._limits.log_seconds)
-            for span, before in ((MINUTE, int(now) - MINUTES_KEPT), (HOUR, oldest)):
-                connection.change(
-                    "DELETE FROM toolwire_counts WHERE span = ? AND at < ?", span, before - span
-                )
-            connection.change("DELETE FROM toolwire_mistakes WHERE day < ?", oldest - DAY)
-            connection.change(
-                "DELETE FROM toolwire_traces WHERE last_write_at < ?", now - self._limits.claim_seconds
-            )
-            connection.change("DELETE FROM toolwire_cancellations WHERE expires_at < ?", now)
-            connection.change(
-                f"DELETE FROM toolwire_leases WHERE renewed_at < ? AND NOT {IS_IN_USE}", now - HOUR
-            )
+            for rows, before in (
+                (f"toolwire_counts WHERE span = {MINUTE} AND at", int(now) - MINUTES_KEPT - MINUTE),
+                (f"toolwire_counts WHERE span = {HOUR} AND at", oldest - HOUR),
+                ("toolwire_mistakes WHERE day", oldest - DAY),
+                ("toolwire_traces WHERE last_write_at", now - self._limits.claim_seconds),
+                ("toolwire_cancellations WHERE expires_at", now),
+                (f"toolwire_leases WHERE NOT {IS_IN_USE} AND renewed_at", now - HOUR),
+            ):
+                connection.change(f"DELETE FROM {rows} < ?", before)
         pause = min(_EVERY_SECONDS, self._limits.claim_seconds, self._limits.log_seconds)
         self._due = time.monotonic() + (pause if deleted < _ROWS_PER_RUN else 0)
 

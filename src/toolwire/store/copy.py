@@ -5,18 +5,8 @@ from toolwire.store.claim_states import UNSETTLED
 from toolwire.store.database import DatabaseConnection, change_rows
 from toolwire.store.store import Store
 
-_TABLES = (
-    "keys",
-    "claims",
-    "calls",
-    "counts",
-    "mistakes",
-    "versions",
-    "rollouts",
-    "cancellations",
-    "traces",
-    "result_schemas",
-)
+_MAIN_TABLES = ("keys", "claims", "calls")
+_OTHER_TABLES = ("counts", "mistakes", "versions", "rollouts", "cancellations", "traces", "result_schemas")
 _ROWS_PER_READ = 5000
 
 
@@ -29,9 +19,9 @@ def copy_store(source: Store, target: Store) -> dict[str, int]:
     with source.database.transaction() as old, target.database.announcing() as new:
         if old.query(f"SELECT 1 FROM toolwire_claims WHERE {UNSETTLED} AND holder IS NOT NULL"):
             raise ConfigError(f"Writes are running on {source.name}. Stop its services, then copy.")
-        if any(new.query(f"SELECT 1 FROM toolwire_{table} LIMIT 1") for table in ("keys", "claims", "calls")):
+        if any(new.query(f"SELECT 1 FROM toolwire_{table} LIMIT 1") for table in _MAIN_TABLES):
             raise ConfigError(f"{target.name} is in use already. Copy into an empty database.")
-        copied = {table: _copy_table(old, new, f"toolwire_{table}") for table in _TABLES}
+        copied = {table: _copy_table(old, new, f"toolwire_{table}") for table in _MAIN_TABLES + _OTHER_TABLES}
         [meta] = old.query("SELECT id, dropped_calls, levels FROM toolwire_meta")
         new.change("UPDATE toolwire_meta SET id = ?, dropped_calls = ?, levels = ?", *meta)
         new.query(

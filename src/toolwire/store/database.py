@@ -1,4 +1,8 @@
-"""What the store needs of a database. Statements use `?`, and only SQL that SQLite and PostgreSQL share."""
+"""What the store needs of a database. Statements use `?`, and only SQL that SQLite and PostgreSQL share.
+
+SQLite needs this pool in any case. psycopg_pool is not used beside it: while the server is down, it makes each caller
+wait out its whole time-out and then drops the cause, where a write should be refused at once.
+"""
 
 import itertools
 import queue

@@ -78,21 +78,12 @@ class Keys:
         """Revoked ones too: they are what keeps a store closed to anonymous callers."""
         sql = """SELECT hash, name, authority, operator, tools, rate, rate_period, created_at, expires_at, revoked_at
                  FROM toolwire_keys ORDER BY created_at"""
-        return [
-            Key(
-                hash,
-                Caller(
-                    name,
-                    level,
-                    tools=tools and decode(tools),
-                    rate=rate,
-                    rate_period=per,
-                    operator=bool(operator),
-                ),
-                *times,
-            )
-            for hash, name, level, operator, tools, rate, per, *times in self._database.query(sql)
-        ]
+        keys = []
+        for hash, name, level, operator, tools, rate, period, *times in self._database.query(sql):
+            tools, operator = tools and decode(tools), bool(operator)
+            caller = Caller(name, level, tools=tools, rate=rate, rate_period=period, operator=operator)
+            keys.append(Key(hash, caller, *times))
+        return keys
 
     def levels(self) -> Sequence[str]:
         [(levels,)] = self._database.query("SELECT levels FROM toolwire_meta")

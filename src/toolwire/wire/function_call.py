@@ -19,7 +19,7 @@ from toolwire.wire.message import (
     decoder_of,
     read_message,
     read_timestamp,
-    write_corrections,
+    with_extras,
     write_detail,
 )
 
@@ -128,13 +128,7 @@ def write_response(result: Result) -> bytes:
     }
     if result.error is not None:
         response["error_detail"] = write_detail(result.error, camel=False)
-    if result.corrections:
-        response["corrections"] = write_corrections(result.corrections)
-    if result.content:
-        response["content"] = result.content
-    if result.replayed:
-        response["replayed"] = True
-    return encode(response)
+    return encode(with_extras(response, result))
 
 
 def write_refusal(refusal: Failure) -> bytes:

@@ -21,7 +21,7 @@ from toolwire.wire.message import (
     malformed,
     read_message,
     read_timestamp,
-    write_corrections,
+    with_extras,
     write_detail,
 )
 
@@ -212,13 +212,7 @@ def write_result(result: Result) -> JsonObject:
         item["errorDetail"] = write_detail(result.error, camel=True)
     elif type(result.data) is list:
         item |= {"toolOutputParam": {"result": result.data}, "isArray": True}
-    if result.corrections:
-        item["corrections"] = write_corrections(result.corrections)
-    if result.content:
-        item["content"] = result.content
-    if result.replayed:
-        item["replayed"] = True
-    return item
+    return with_extras(item, result)
 
 
 def write_refusal(refusal: Failure) -> bytes:

@@ -9,7 +9,7 @@ import msgspec
 from toolwire.core import messages
 from toolwire.core.errors import Failure, failure
 from toolwire.core.numbers import read_number
-from toolwire.core.result import Code, Correction, ErrorDetail
+from toolwire.core.result import Code, Correction, ErrorDetail, Result
 from toolwire.core.values import MAX_IDENTIFIER, Json, JsonObject, TooLarge, check_depth, shorten
 
 Message = TypeVar("Message")
@@ -97,6 +97,17 @@ def execution_for_model(detail: ErrorDetail) -> tuple[str, str]:
     if detail.executed == "yes" and detail.reason != "invalid_output":
         return "outcome", messages.text("wire.reported_failure")
     return "executed", detail.executed
+
+
+def with_extras(written: JsonObject, result: Result) -> JsonObject:
+    """`written` with the fields that few results have, which both HTTP dialects name alike."""
+    if result.corrections:
+        written["corrections"] = write_corrections(result.corrections)
+    if result.content:
+        written["content"] = result.content
+    if result.replayed:
+        written["replayed"] = True
+    return written
 
 
 def write_corrections(corrections: Iterable[Correction]) -> list[JsonObject]:

@@ -14,7 +14,7 @@ from toolwire.core.values import Json, decode, encode, shorten
 from toolwire.server.authenticator import Authenticator
 from toolwire.server.console.request import ConsoleRequest, in_thread, redirect
 from toolwire.server.http import HttpFailure, Receive, Scope, Send, read_json_body, respond, route_path
-from toolwire.service import settling
+from toolwire.service.replays import settle
 from toolwire.service.service import Service
 from toolwire.store.database import Unavailable
 from toolwire.store.rollouts import Action, Release
@@ -63,7 +63,7 @@ class Settlement(msgspec.Struct, forbid_unknown_fields=True):
 def _settle(service: Service, settlement: Settlement, operator: Caller) -> None:
     """Raises `ConfigError`."""
     store, nesting = service.store, service.limits.nesting
-    settling.settle(store, settlement.id, ran=settlement.ran, data=settlement.data, nesting=nesting)
+    settle(store, settlement.id, ran=settlement.ran, data=settlement.data, nesting=nesting)
     logger.info("%r settled %r as %s.", operator.name, settlement.id, "run" if settlement.ran else "not run")
 
 
