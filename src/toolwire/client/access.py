@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, Self, TypeAlias
 
-from toolwire.client.delivery import Policy
 from toolwire.client.remote import Remote
+from toolwire.client.sending import Policy
 from toolwire.client.services import Services
 from toolwire.client.session import Session
 from toolwire.core.errors import ConfigError

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from toolwire.client.delivery import Policy, deliver
 from toolwire.client.directory import Entry, Versions
+from toolwire.client.sending import Policy, deliver
 from toolwire.client.services import Services
 from toolwire.core import messages
 from toolwire.core.batch import Chained, run_batch

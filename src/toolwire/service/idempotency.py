@@ -21,8 +21,9 @@ After this step                        a crash leaves
 1. The call is authorised.             Nothing. A resend runs.
 2. The claim is committed as WAITING,  A claim that is freed when the process's lease lapses. The tool has
    if an identical call comes first.   not begun, so a resend runs, or adopts that identical call.
-3. The claim is committed as RUNNING,  A claim that becomes UNKNOWN when the lease lapses. Nothing runs it
-   and then the tool is called.        again, unless an operator says that it did not run.
+3. The claim is committed as RUNNING,  A claim that becomes UNKNOWN when the lease lapses. Resends are refused
+   and then the tool is called.        until an operator settles it or it expires: after ten minutes by
+                                       identity, and seven days by key.
 4. The result is committed, or the     A result that a resend gets as a replay, by key or by identity.
    claim is freed if nothing ran.
 5. The answer is sent.                 The same. An identical call in the next ten minutes is taken for a
@@ -165,7 +166,7 @@ class ClaimedCall:
         return False
 
     async def _rejoin(self, running: ExistingClaim) -> bool:
-        """A client that comes back with its generated key waits for the call again, so that no other adopts it."""
+        """Make a resend with a generated key the running claim's waiter, so that no identical call adopts it."""
         waiter = self._claim.waiter
         if (
             not (waiter and running.waiter and running.state is ClaimState.RUNNING)

@@ -31,14 +31,13 @@ class SourceTools(NamedTuple):
 
 
 class Source(Protocol):
-    """Making one does no I/O. It and its tools' handlers stay on the event loop that runs it."""
+    """Making one opens no connection. It and its tools' handlers stay on the event loop that runs it."""
 
     async def run(self, offer: Callable[[SourceTools], None]) -> NoReturn:
         """Connect, and offer all the tools: at once, and again whenever they change.
 
-        Raises `SourceUnavailable` when the connection fails or is lost, and is then run again after a pause. Handlers
-        that
-        were offered by one run work in the next. Once cancelled, it leaves no connection or process behind.
+        Raises `SourceUnavailable` when the connection fails or is lost, and is then run again after a pause. The
+        handlers that one run offered work in the next. Once cancelled, it leaves no connection or process behind.
         """
 
 

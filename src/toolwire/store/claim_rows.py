@@ -81,7 +81,7 @@ class IdenticalCalls(NamedTuple):
     given_up: set[str]
     """The attempts whose callers gave up before the tool began."""
     waiting: list[WaitingCaller]
-    """The first two requests of each process: one of them may be the batch of the call that looks."""
+    """Up to two waiting requests of each process, since one of them may be the asking call's own."""
     read_at: float
     offered: set[str]
     """The abandoned claims that some call in this process is already trying to adopt."""

@@ -21,7 +21,7 @@ class ClaimState(StrEnum):
     RUNNING = "running"
     """The tool may have begun, in a process whose lease is alive."""
     UNKNOWN = "unknown"
-    """The tool began and has given no result. Only a late result or an operator ends this."""
+    """The tool may have begun, and has given no result. A late result, an operator or expiry ends this."""
     FORWARDED = "forwarded"
     """As unknown, but the call went to a service that keeps claims too, so a resend may ask it again."""
     DONE = "done"
@@ -112,7 +112,7 @@ class Claim(msgspec.Struct, eq=False, kw_only=True):
 
     @property
     def onward_key(self) -> str:
-        """The key to pass on to a backend. A request id may come back as a new call, so it is not enough."""
+        """The key to pass on to a backend. Request ids can be reused, so a key derived from one has the attempt too."""
         if self.inherited_key:
             return self.inherited_key
         if self.is_keyed_by_request_id:

@@ -28,7 +28,7 @@ _REPLY_TOKENS = 8192
 
 
 class AnthropicModel:
-    """A model behind Anthropic's Messages API. `request` goes into call request."""
+    """A model behind Anthropic's Messages API. `request` goes into each request."""
 
     def __init__(
         self, name: str, *, base_url: str | None = None, api_key: str | None = None, **request: Any

@@ -34,7 +34,7 @@ class Step(NamedTuple):
 
 
 class CallIds:
-    """Gives out call ids, call once."""
+    """Gives out call ids, each once."""
 
     def __init__(self, history: Sequence[Message] = (), legal: str = ".+") -> None:
         self._taken = {call.id for turn in history if isinstance(turn, Turn) for call in turn.calls}

@@ -17,7 +17,7 @@ NULL_WORDS = ("null", "None")
 _NUMBER = re.compile(r"[+-]?(?:(?:[1-9][0-9]*|0?[0-9])(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _LONGEST_NUMBER = 400
 _UUID = re.compile(r"(\w{8})(\w{4})(\w{4})(\w{4})(\w{12})", re.ASCII)
-# Without a country code, only as the mainland groups them: 1-800-555-0199 is no mobile number of its.
+# Without a country code, only mainland China's 3-4-4 grouping is read, so that 1-800-555-0199 is not.
 _GROUPED_PHONE = re.compile(r"\+\d++(?:[ -]++\d++)*+|\d{3}[ -]*\d{4}[ -]*\d{4}", re.ASCII)
 
 Reading = tuple[Json, str]

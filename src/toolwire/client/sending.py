@@ -1,7 +1,7 @@
 """Sending calls to one service.
 
 `deliver` validates the calls if the service does not, pins their versions, and gives writes an idempotency key.
-`_Attempts` then sends the request, and resends it within one deadline where that cannot run a write twice.
+`Attempts` then sends the request, and resends it within one deadline where that cannot run a write twice.
 """
 
 import asyncio
