@@ -133,6 +133,14 @@ async def test_errors_use_the_names_that_the_model_knows():
         assert part["functionResponse"]["response"]["error"]["field"] == CITY
 
 
+async def test_a_result_with_geminis_reserved_key_goes_to_it_as_text():
+    schema = {"items": [{"$ref": "#/$defs/Order"}]}
+    async with Access(service_of(echo_tool("天气.查询"))) as access:
+        [message] = await access.run_tool_calls(gemini(schema, {"ref": 1}))
+    reserved, plain = (part["functionResponse"]["response"]["output"] for part in message["parts"])
+    assert (json.loads(reserved), plain) == (schema, {"ref": 1})
+
+
 async def test_a_reply_that_was_cut_off_runs_nothing():
     ran = []
 

@@ -18,6 +18,7 @@ from toolwire.core.errors import ConfigError
 from toolwire.core.result import CallError
 from toolwire.core.tool import ToolInfo
 from toolwire.core.values import number_of, shorten, to_text
+from toolwire.wire.blocks import beside_data
 
 if TYPE_CHECKING:
     from toolwire.agent.agent import Agent, Called
@@ -135,7 +136,8 @@ def _arguments(call: Call) -> str:
 def _show_result(called: "Called") -> None:
     result = called.result
     show_corrections(result.corrections)
-    told = to_text(result.data) if result.success else f"{result.code} {result.code.name}: {result.message}"
+    data = to_text(result.data)
+    told = " ".join([data, *beside_data(result, data)]) if result.success else str(CallError(result))
     say(f"← {called.name} {shorten(' '.join(told.splitlines()), _SHOWN_CHARACTERS)}")
 
 

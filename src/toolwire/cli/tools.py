@@ -16,7 +16,7 @@ from toolwire.core.limits import Limits
 from toolwire.core.result import CallError, Result
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import Listing
-from toolwire.core.values import Json, JsonObject, number_of
+from toolwire.core.values import Json, JsonObject, number_of, to_text
 
 
 async def fetch_tools(target: str, key: str | None, ca: str | None) -> Listing:
@@ -92,6 +92,17 @@ def call(
     if result.replayed:
         say("Replayed: this key's call had already run.")
     show_json(result.unwrap())
+    _show_rest(result)
+
+
+def _show_rest(result: Result) -> None:
+    """What a result has beside its data goes to standard error, so that the data stays JSON for a pipe."""
+    from toolwire.wire.blocks import beside_data, text_of
+
+    for part in beside_data(result, to_text(result.data)):
+        say(part)
+    if None in map(text_of, result.content):
+        say("Pass --json for the whole content.")
 
 
 def _read_arguments(words: list[str]) -> str | dict[str, str]:

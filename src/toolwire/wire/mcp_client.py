@@ -6,6 +6,7 @@ from typing import Any
 from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, Failure, failure
+from toolwire.core.limits import Limits
 from toolwire.core.numbers import LongNumber, holds_long_number, read_number
 from toolwire.core.result import Reply
 from toolwire.core.tool import Effect, Handler, Tool
@@ -13,6 +14,7 @@ from toolwire.core.values import Json, JsonObject, canonical, check_depth, encod
 from toolwire.schema.normalise import normalise
 from toolwire.schema.shape import Graph, Shape
 from toolwire.schema.structure import map_subschemas
+from toolwire.wire.blocks import as_text
 from toolwire.wire.message import read_failure
 
 _WRAPPED = "#/properties/result"
@@ -131,14 +133,20 @@ def stated_failure(holder: Json, message: str) -> Failure | None:
 
 
 def _tool_failure(result: JsonObject, blocks: list[JsonObject]) -> Failure:
-    parts = [
-        block["text"] if _is_text(block) else messages.text("wire.block_left_out", type=block.get("type"))
-        for block in blocks
-    ]
-    if not parts and result.get("structuredContent"):
-        parts = [to_text(result["structuredContent"])]
+    parts = list(map(as_text, blocks))
+    details = (
+        None
+        if "toolwire/error" in _object(result.get("_meta")) and parts
+        else result.get("structuredContent")
+    )
+    if details and not _repeats(details, parts):
+        parts.append(to_text(details))
     message = shorten("\n".join(parts), _MESSAGE_LENGTH) or messages.text("wire.failed_silently")
     return stated_failure(result.get("_meta"), message) or failure("tool_error", message, business=True)
+
+
+def _repeats(details: Json, texts: list[str]) -> bool:
+    return any(_says_the_same(details, text, _parse_if_lossless(text, Limits().nesting)) for text in texts)
 
 
 def _object(value: Json) -> JsonObject:

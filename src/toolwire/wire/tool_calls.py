@@ -5,6 +5,7 @@ import msgspec
 from toolwire.core import messages
 from toolwire.core.result import Result
 from toolwire.core.values import JsonObject, to_text
+from toolwire.wire.blocks import beside_data
 from toolwire.wire.message import execution_for_model
 
 MAX_ANSWER_CHARACTERS = 20_000
@@ -37,17 +38,14 @@ def answer_to(call: ToolCall, result: Result, max_characters: int = MAX_ANSWER_C
 
 
 def _with_content(result: Result) -> str:
-    """Providers take a tool's answer as text, so a block that has none is named and not dropped."""
     text = to_text(result.data)
     parts = [text] if result.data or not result.content else []
-    for block in result.content:
-        inner = block["resource"] if isinstance(block.get("resource"), dict) else block
-        if not isinstance(inner.get("text"), str):
-            about = " ".join(str(inner[key]) for key in ("mimeType", "uri") if key in inner)
-            parts.append(messages.text("wire.block_not_shown", type=block.get("type"), about=about))
-        elif to_text(inner["text"])[1:-1] not in text:
-            parts.append(inner["text"])
-    return "\n".join([*parts, result.success_message] if result.success_message else parts)
+    return "\n".join(parts + beside_data(result, text))
+
+
+def holds_reference(text: str) -> bool:
+    """Whether JSON text may have a `$ref` key, which Gemini takes for the name of an attachment and refuses."""
+    return '"$ref"' in text
 
 
 def _shortened(text: str, limit: int) -> str:

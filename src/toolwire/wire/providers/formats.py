@@ -1,12 +1,13 @@
 """Each provider's format: the `tools` of a request, the calls in a reply, and the answers to them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from toolwire.core import messages
 from toolwire.core.errors import ConfigError
 from toolwire.core.values import JsonObject, decode
-from toolwire.wire.tool_calls import ToolAnswer, ToolCall
+from toolwire.wire.tool_calls import ToolAnswer, ToolCall, holds_reference
 
 Format: TypeAlias = Literal["openai", "openai-responses", "anthropic", "gemini"]
 
@@ -164,10 +165,10 @@ def _tool_result(answer: ToolAnswer) -> JsonObject:
 
 
 def _function_response(answer: ToolAnswer) -> JsonObject:
-    try:
-        told = decode(answer.text)
-        response = told if answer.is_error else {"output": told}
-    except ValueError:  # shortened, or with text beside the data
-        response = {"error" if answer.is_error else "output": answer.text}
+    response: JsonObject = {"error" if answer.is_error else "output": answer.text}
+    if not holds_reference(answer.text):
+        with suppress(ValueError):  # shortened, or with text beside the data
+            told = decode(answer.text)
+            response = told if answer.is_error else {"output": told}
     id = {"id": answer.call.id} if answer.call.id else {}
     return {"functionResponse": {**id, "name": answer.call.name, "response": response}}
