@@ -85,7 +85,7 @@ def test_a_single_document_equals_the_tool_declared_from_it(tmp_path):
     [
         (None, "No such file"),
         ('{"tool_id": "天气"}'.encode("gbk"), "not UTF-8"),
-        (b"[{", "cannot be read as a list of tools"),
+        (b"[{", "not valid JSON: line 1, column 3"),
         (b'{"tools": []}', "toolwire list TARGET --json"),
         (b'{"tool_id": "t", "input_schema": {"$ref": "#/gone"}}', "input schema of 't' is not valid"),
     ],

@@ -24,8 +24,10 @@ from tests.support import (
     item,
     mock,
     node_program,
+    run,
     served,
     serving,
+    write,
 )
 from toolwire import Access, Context, Service, ToolError
 from toolwire.gateway.gateway import Gateway
@@ -116,12 +118,34 @@ async def test_errors_get_our_codes(gateway):
     async with gateway(SCRIPTED) as access:
         failed = await answer(access, result={"isError": True, "content": [text("No such city")]})
         assert (failed.code, failed.message) == (50001, "No such city")
+        log = {"type": "resource", "resource": {"uri": "log://1", "text": "Quota used up"}}
+        link = {"type": "resource_link", "uri": "log://2"}
+        for sent, said in [
+            ({"content": [log, link]}, "Quota used up\n[resource_link not shown: log://2]"),
+            ({"content": [text("Failed")], "structuredContent": {"left": 0}}, 'Failed\n{"left":0}'),
+            ({"content": [text('{"left": 0}')], "structuredContent": {"left": 0}}, '{"left": 0}'),
+        ]:
+            assert (await answer(access, result={"isError": True, **sent})).message == said
         for code, ours in {-32602: 40001, -32603: 50003, -32000: 50001, 7: 50001}.items():
             failed = await answer(access, error={"code": code, "message": "Oh"})
             assert (failed.code, failed.error.executed, failed.error.retryable) == (ours, "unknown", False)
         for unreadable in ({"content": "text"}, "text"):
             assert (await answer(access, result=unreadable)).error.reason == "invalid_output"
         assert (await access.call("s.typed", {"result": {"content": []}})).error.reason == "invalid_output"
+
+
+def test_a_command_runs_an_editors_server_from_its_project_and_shows_all_content(tmp_path):
+    (tmp_path / ".vscode").mkdir()
+    write(tmp_path / ".env", "# Where it is\nexport SCRIPT='server.py'\nPYTHON=overruled\n")
+    write(tmp_path / "server.py", Path(SCRIPTED[-1]).read_text())
+    server = {"command": "sh", "args": ["-c", 'exec "$PYTHON" -S $SCRIPT'], "env": {"PYTHON": sys.executable}}
+    file = write(tmp_path / ".vscode/mcp.json", json.dumps({"servers": {"s": server | {"envFile": ".env"}}}))
+    note = {"type": "resource", "resource": {"uri": "note://7", "text": "Buy more tea"}}
+    done = run("call", file, "s.answer", json.dumps({"result": {"content": [text("Two"), note, IMAGE]}}))
+    assert json.loads(done.stdout) == {"result": "Two"}
+    assert done.stderr.endswith(
+        "Buy more tea\n[image not shown: image/png]\nPass --json for the whole content.\n"
+    )
 
 
 async def test_an_answer_past_the_limit_fails_only_its_call(gateway):

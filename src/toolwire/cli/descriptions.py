@@ -7,11 +7,12 @@ from pathlib import Path
 
 from toolwire.cli.targets import is_url
 from toolwire.cli.tools import fetch_tools
-from toolwire.config.settings import read_text
+from toolwire.config.files import JSON_SUFFIXES, read_json
+from toolwire.config.mcp_apps import holds_servers
 from toolwire.core.errors import ConfigError
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import Listing
-from toolwire.core.values import Json, decode
+from toolwire.core.values import Json
 from toolwire.gateway.python import PythonTarget
 from toolwire.schema.shape import compile_schema
 from toolwire.wire.function_call import read_meta
@@ -21,10 +22,12 @@ from toolwire.wire.gbz_access import read_descriptor
 def load_descriptions(target: str, key: str | None, ca: str | None) -> Listing:
     """Tools with sound, normalised schemas. Of a Python target, every version is given."""
     path = Path(target)
-    if is_url(target) or path.suffix.lower() == ".toml" or _holds_servers(path):
+    if is_url(target) or path.suffix.lower() == ".toml":
         listing = asyncio.run(fetch_tools(target, key, ca))
-    elif path.suffix.lower() == ".json" or (path.suffix != ".py" and path.exists()):
-        listing = _read_export(path)
+    elif path.suffix.lower() in JSON_SUFFIXES or (path.suffix != ".py" and path.exists()):
+        document = read_json(path)
+        is_gateway = holds_servers(document) and not document.keys() & {"toolId", "tool_id", "tool_name"}
+        listing = asyncio.run(fetch_tools(target, key, ca)) if is_gateway else _read_export(path, document)
     else:
         return _describe_python(PythonTarget(target))
     for tool in listing.tools:
@@ -50,19 +53,8 @@ def _describe_python(target: PythonTarget) -> Listing:
         sys.path[:] = search_path
 
 
-def _holds_servers(path: Path) -> bool:
-    """An `mcpServers` file and an export are both JSON. What cannot be read is reported as an export."""
+def _read_export(path: Path, document: Json) -> Listing:
     try:
-        document = decode(read_text(path))
-    except (ValueError, RecursionError):
-        return False
-    return isinstance(document, dict) and not document.keys().isdisjoint({"mcpServers", "servers"})
-
-
-def _read_export(path: Path) -> Listing:
-    text = read_text(path)
-    try:
-        document = decode(text)
         entries = document.get("toolSyncList", [document]) if isinstance(document, dict) else document
         tools = [_read_entry(entry) for entry in (entries if isinstance(entries, list) else [entries])]
         down = document.get("sourcesDown") if isinstance(document, dict) else None

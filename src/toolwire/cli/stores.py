@@ -26,10 +26,12 @@ StoreOption = Annotated[
     ),
 ]
 
+_SERVERS_KEY = rb'"([\w.]*[sS]ervers|mcp)"\s*:\s*[{\[]'
 _TARGET_TEXT = {
     ".py": rb"\b(create_app|Service)\(|(?m:^(from .+ import .*)?\bservice\b)",
     ".toml": rb"(?m)^\W*\[sources\b|^\s*sources\s*[.=]",
-    ".json": rb'"(mcpServers|servers)"\s*:\s*\{',
+    ".json": _SERVERS_KEY,
+    ".jsonc": _SERVERS_KEY,
 }
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 

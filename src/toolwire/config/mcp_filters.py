@@ -6,6 +6,7 @@ Every app has its own keys for this, so a key is read by its words: `disabledToo
 
 import fnmatch
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from toolwire.core.errors import ConfigError
@@ -48,6 +49,8 @@ class Selection:
 def read_selections(document: JsonObject, servers: JsonObject) -> dict[str, Selection]:
     selections = {name: Selection() for name in servers}
     _read_top_level(document, selections, frozenset())
+    for pattern in _denied_patterns(document):
+        _exclude_by_joined_name(pattern, selections)
     for name, server in servers.items():
         try:
             _read_server(server, selections[name])
@@ -170,6 +173,28 @@ def _exclude_by_full_name(key: str, name: str, selections: dict[str, Selection])
         selections[owner].exclude.append(tool)
     if not owners:
         next(iter(selections.values()), Selection()).exclude.append(name)
+
+
+def _denied_patterns(document: JsonObject) -> Iterator[str]:
+    """OpenCode's `"tools": {"db_*": false}`, `"permission": {"db_drop": "deny"}` and list of `permissions`."""
+    for key in ("tools", "permission", "permissions"):
+        rules = document.get(key)
+        if isinstance(rules, dict):
+            yield from (pattern for pattern, rule in rules.items() if rule is False or rule == "deny")
+        for rule in rules if isinstance(rules, list) else ():
+            if isinstance(rule, dict) and rule.get("effect") == "deny":
+                yield str(rule.get("action"))
+
+
+def _exclude_by_joined_name(pattern: str, selections: dict[str, Selection]) -> None:
+    """`pattern` is for names of the form `server_tool`. One that fits no server is for the app's own tools."""
+    for server, selection in selections.items():
+        if pattern.endswith("*") and _fits(f"{server}_", [pattern]):
+            selection.is_on = False
+        elif pattern.startswith(f"{server}_"):
+            selection.exclude.append(pattern.removeprefix(f"{server}_"))
+        elif pattern.startswith("*"):
+            raise _unreadable(pattern)
 
 
 def _intersection(first: list[str], second: list[str]) -> list[str]:

@@ -1,17 +1,18 @@
 """What a gateway's file says, whether it is a `toolwire.toml` or an `mcpServers` document."""
 
-import json
-import os
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
+from toolwire.config.files import JSON_SUFFIXES, read_json, read_text
+from toolwire.config.mcp_apps import AppFile
 from toolwire.config.mcp_servers import as_sources
+from toolwire.config.variables import AppVariables, Variables
 from toolwire.core.caller import DEFAULT_LEVELS
 from toolwire.core.envelope import read_envelope
 from toolwire.core.errors import ConfigError, suggest
@@ -21,10 +22,9 @@ from toolwire.core.values import Json, JsonObject
 
 T = TypeVar("T")
 
-_VARIABLE = re.compile(r"\$(\$?)\{(?:env:)?([^}]*?)(?::-([^}]*))?\}")
 _OPTIONS_OF = {
     "python": (),
-    "mcp": ("env", "cwd", "headers", "ca"),
+    "mcp": ("env", "env_file", "cwd", "headers", "ca"),
     "openapi": ("base_url", "headers", "query", "ca"),
     "gbz185": ("key", "headers", "ca"),
 }
@@ -56,6 +56,7 @@ class Address(msgspec.Struct, kw_only=True):
     openapi: str | None = None
     gbz185: str | None = None
     env: dict[str, str] = {}
+    env_file: str | None = None
     cwd: str | None = None
     headers: dict[str, str] = {}
     query: dict[str, str] = {}
@@ -80,44 +81,48 @@ class ServiceSettings(msgspec.Struct, kw_only=True):
 class Settings(msgspec.Struct):
     service: ServiceSettings
     sources: dict[str, tuple[Address, Policy]]
-
-
-def read_text(file: Path) -> str:
-    """A file that a user saved. Raises `ConfigError`."""
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ConfigError(f"{file} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        raise ConfigError(f"{file} is not UTF-8 (see byte {error.start}). Save it as UTF-8.") from None
+    folder: Path
+    """Where relative paths start."""
 
 
 def read_settings(file: Path) -> Settings:
     """Raises `ConfigError`, with the file and the place in it."""
-    text, is_json = read_text(file), file.suffix.lower() == ".json"
+    is_json = file.suffix.lower() in JSON_SUFFIXES
+    content = read_json(file, decimals=True) if is_json else read_text(file)
     try:
-        return _settings({"sources": as_sources(json.loads(text))} if is_json else tomllib.loads(text))
-    except json.JSONDecodeError as error:
-        raise ConfigError(
-            f"{file} is not valid JSON, which has no comments or trailing commas: {error}"
-        ) from None
+        if is_json:
+            return _app_settings(content, AppFile(file))
+        return _settings(tomllib.loads(content), file.parent, Variables)
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{file} is not valid TOML: {error}") from None
+        advice = (
+            " Put a Windows path in 'single quotes'." if re.search(r"Unescaped|hex value", str(error)) else ""
+        )
+        raise ConfigError(f"{file} is not valid TOML: {error}.{advice}") from None
     except (ConfigError, RecursionError) as error:
         raise ConfigError(f"{file}: {error}") from None
 
 
-def _settings(document: JsonObject) -> Settings:
+def _app_settings(document: Json, file: AppFile) -> Settings:
+    sources = as_sources(document, file)
+    holder = document["mcp"] if isinstance(document.get("mcp"), dict) else {}
+    inputs = document.get("inputs") or holder.get("inputs")
+    return _settings(
+        {"sources": sources}, file.project, lambda: AppVariables(file.path, file.project, inputs)
+    )
+
+
+def _settings(document: JsonObject, folder: Path, variables: Callable[[], Variables]) -> Settings:
     _check_keys(document, ("sources", *ServiceSettings.__struct_fields__), "the top level")
     _check_keys(document.get("limits", {}), [limit.name for limit in fields(Limits)], "limits")
     service = _convert(document, ServiceSettings, "the top level")
     tables = document.get("sources")
     if not isinstance(tables, dict):
         raise ConfigError('it names no source. Add one, as in: [sources.mine] python = "tools.py"')
-    return Settings(service, {name: _source(name, table, service.levels) for name, table in tables.items()})
+    sources = {name: _source(name, table, service.levels, variables()) for name, table in tables.items()}
+    return Settings(service, sources, folder)
 
 
-def _source(name: str, table: Json, levels: tuple[str, ...]) -> tuple[Address, Policy]:
+def _source(name: str, table: Json, levels: tuple[str, ...], variables: Variables) -> tuple[Address, Policy]:
     place = f"sources.{name}"
     if not name.strip() or not name.isprintable():
         raise ConfigError(f"{name!r} cannot be the name of a source.")
@@ -142,8 +147,11 @@ def _source(name: str, table: Json, levels: tuple[str, ...]) -> tuple[Address, P
             raise ConfigError(f"{place}{where}: {error}.") from None
     for level in {rule.authority for rule in (policy, *policy.tools.values())} - {None, *levels}:
         raise ConfigError(f"{place}: there is no authority {level!r}. The levels: {', '.join(levels)}.")
-    variables: dict[str, str] = {}
-    return _convert(_expanded(reached, place, variables) | {"variables": variables}, Address, place), policy
+    try:
+        filled = variables.fill(reached)
+    except ConfigError as error:
+        raise ConfigError(f"{place} {error}") from None
+    return _convert(filled | {"variables": variables.used}, Address, place), policy
 
 
 def _check_keys(table: Json, known: Iterable[str], place: str) -> None:
@@ -160,22 +168,3 @@ def _convert(table: JsonObject, kind: type[T], place: str) -> T:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
         raise ConfigError(f"{place}: {str(error).replace('`$.', '`')}.") from None
-
-
-def _expanded(value: Any, place: str, used: dict[str, str]) -> Any:
-    """Also notes in `used` each variable that it fills in."""
-
-    def look_up(found: re.Match[str]) -> str:
-        escaped, name, default = found.groups()
-        if escaped:
-            return found[0][1:]
-        if default is None and name not in os.environ:
-            raise ConfigError(f"{place} uses ${{{name}}}, which is not set in the environment.")
-        used[name] = os.environ.get(name) or default or ""
-        return used[name]
-
-    if isinstance(value, dict):
-        return {key: _expanded(member, place, used) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_expanded(item, place, used) for item in value]
-    return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value

@@ -1,11 +1,16 @@
 """The source that an address in a gateway's file stands for."""
 
 import asyncio
+import io
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from msgspec.structs import replace
+
+from toolwire.config.files import read_text
 from toolwire.config.settings import Address
 from toolwire.core.errors import ConfigError, require
 from toolwire.core.limits import Limits
@@ -49,7 +54,13 @@ class PythonSource:
                     changed.clear()
 
 
-def local_document(address: Address, folder: Path) -> Path | None:
+def local_files(address: Address, folder: Path) -> list[Path]:
+    """Those that a source is made from, so that saving one makes it anew."""
+    env_file = None if address.env_file is None else _path(address.env_file, folder)
+    return [file for file in (_local_document(address, folder), env_file) if file]
+
+
+def _local_document(address: Address, folder: Path) -> Path | None:
     if address.openapi is None or _URL.match(address.openapi):
         return None
     return _path(address.openapi, folder)
@@ -63,6 +74,8 @@ def imported_source(name: str, address: Address, folder: Path, limits: Limits) -
                 f"the header {header!r} holds a line break or another character that HTTP forbids."
             )
     ca = None if address.ca is None else str(_existing(_path(address.ca, folder)))
+    if address.env_file is not None:
+        address = replace(address, env=_read_env(_path(address.env_file, folder)) | address.env)
     redactor = _redactor(address)
     if address.gbz185 is not None:
         from toolwire.sources.upstream import UpstreamSource
@@ -75,7 +88,7 @@ def imported_source(name: str, address: Address, folder: Path, limits: Limits) -
     if address.openapi is not None:
         from toolwire.sources.openapi import OpenApiSource
 
-        file = local_document(address, folder)
+        file = _local_document(address, folder)
         return OpenApiSource(
             name,
             _existing(file) if file else _url("openapi", address.openapi),
@@ -94,10 +107,18 @@ def imported_source(name: str, address: Address, folder: Path, limits: Limits) -
             raise ConfigError("headers and ca go with a URL. A command takes env.")
         cwd = _path(address.cwd or ".", folder)
         return StdioSource(name, address.mcp, env=address.env, cwd=cwd, limits=limits, redactor=redactor)
-    if address.env or address.cwd:
-        raise ConfigError("env and cwd go with a command. A URL takes headers.")
+    if address.env or address.env_file or address.cwd:
+        raise ConfigError("env, env_file and cwd go with a command. A URL takes headers.")
     url = _url("mcp", address.mcp or "", ' A command is a list of words, as in ["npx", "-y", "…"].')
     return HttpSource(name, url, headers=address.headers, ca=ca, limits=limits, redactor=redactor)
+
+
+def _read_env(file: Path) -> dict[str, str]:
+    from dotenv import dotenv_values
+
+    # As in editors, a `${` in the file is a part of the value.
+    values = dotenv_values(stream=io.StringIO(read_text(file)), interpolate=False)
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _redactor(address: Address) -> Redactor:
@@ -127,7 +148,7 @@ def _url(setting: str, url: str, advice: str = "") -> str:
 
 
 def _path(text: str, folder: Path) -> Path:
-    return folder / Path(text).expanduser()
+    return folder / os.path.expanduser(text)  # noqa: PTH111 (pathlib's raises for a name such as ~draft.yaml)
 
 
 def _existing(file: Path) -> Path:

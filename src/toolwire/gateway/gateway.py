@@ -13,7 +13,7 @@ from toolwire.config.settings import Address, Settings, read_settings
 from toolwire.core.errors import ConfigError
 from toolwire.core.toolset import SourceHealth
 from toolwire.core.values import digest
-from toolwire.gateway.addresses import PythonSource, imported_source, local_document
+from toolwire.gateway.addresses import PythonSource, imported_source, local_files
 from toolwire.gateway.imports import Importer
 from toolwire.gateway.mount import Mount
 from toolwire.gateway.python import PythonTarget
@@ -44,11 +44,11 @@ class Gateway:
 
     def __init__(self, file: Path, *, patience: float | None = None, reload_python: bool = False) -> None:
         self._file = file.absolute()  # not resolved: a link may be pointed at a new file
-        self._folder = self._file.parent
         self._patience = patience
         self._reload_python = reload_python
         self._file_stamp = read_stamps([self._file])
         self._settings = read_settings(self._file)
+        self._folder = self._settings.folder
         if not self._settings.sources:
             raise ConfigError(f"{self._file} names no source that is enabled.")
         self.service = Service(lifespan=self._running, **msgspec.structs.asdict(self._settings.service))
@@ -59,8 +59,10 @@ class Gateway:
         self._published: dict[int, CompiledTool] = {}
         # A Python source's tools stay those of its own file, so that putting it behind a gateway keeps its claims.
         self._python_targets: dict[str, Target] = {}
-        own_target = Target(self._folder.resolve() / file.name, self.service.name)
-        self.targets = Targets(self._folder, lambda tool_id: self._python_targets.get(tool_id, own_target))
+        own_target = Target(self._file.parent.resolve() / file.name, self.service.name)
+        self.targets = Targets(
+            self._file.parent, lambda tool_id: self._python_targets.get(tool_id, own_target)
+        )
         self._tasks: set[asyncio.Task[None]] = set()
         self._stack = AsyncExitStack()
 
@@ -134,7 +136,7 @@ class Gateway:
 
     def _make_source(self, name: str, address: Address) -> _Made:
         if address.python is None:
-            stamps = read_stamps(filter(None, [local_document(address, self._folder)]))
+            stamps = read_stamps(local_files(address, self._folder))
             return _Made(imported_source(name, address, self._folder, self.service.limits), address, stamps)
         target = self._python_files.setdefault(address.python, PythonTarget(address.python, self._folder))
         return _Made(

@@ -20,7 +20,7 @@ from toolwire.gateway.rules import Names, Rules, Withheld
 from toolwire.service.compiled_tool import CompiledTool
 from toolwire.sources.screening import ScreenedHandler
 from toolwire.sources.source import Source, SourceTools, SourceUnavailable, Stated
-from toolwire.wire.names import imported_name
+from toolwire.wire.names import imported_description, imported_name
 
 _DESCRIBING = [field.name for field in fields(Tool) if field.name != "handler"]
 # Ends a loop through somebody else's gateway, which drops `via` and lengthens the id at each round.
@@ -170,6 +170,8 @@ class Importer:
         options["description"] = (
             f"{policy.description}\n\n{tool.description}".strip() if policy.description else tool.description
         )
+        if not keeps_ids:
+            options["description"] = imported_description(self._source, tool.name, options["description"])
         options |= _overridden(overrides)
         if options["authority"] not in self._levels:
             raise ConfigError(

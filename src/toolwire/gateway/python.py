@@ -1,11 +1,13 @@
 """A `Service` from a Python file or from `module:name`."""
 
+import ast
 import importlib
 import importlib.util
 import sys
 import sysconfig
 import traceback
 import types
+from itertools import takewhile
 from pathlib import Path
 
 from toolwire.core.errors import ConfigError
@@ -33,6 +35,8 @@ class PythonTarget:
         self.file = None if is_module else (base / self._source).resolve()
         self.folder = self.file.parent if self.file else base.resolve()
         self._imported: set[str] = set()
+        self._root = self.folder
+        """Its own modules are those below this folder."""
 
     def load(self) -> Service:
         """Raises `ConfigError` with a message that points into the user's own code."""
@@ -41,7 +45,8 @@ class PythonTarget:
                 f"There is no file {self.file}. Give a .py, .toml or .json file, or module:name."
             )
         self.forget_modules()
-        for folder in (Path.cwd(), self.folder):
+        self._root = _import_root(self.file) if self.file else self.folder
+        for folder in (Path.cwd(), self.folder, self._root):
             _make_importable(folder)
         importlib.invalidate_caches()
         before = set(sys.modules)
@@ -75,14 +80,21 @@ class PythonTarget:
         """A package without an `__init__.py` has no file, only folders."""
         names = getattr(module, "__dict__", {})
         place = names.get("__file__") or next(iter(names.get("__path__") or ()), None)
-        return isinstance(place, str) and Path(place).is_relative_to(self.folder) and _is_users(place)
+        return isinstance(place, str) and Path(place).is_relative_to(self._root) and _is_users(place)
 
-    @staticmethod
-    def _run_file(file: Path) -> types.ModuleType:
-        name = file.stem.replace(".", "_")
-        if name in sys.modules or name in sys.stdlib_module_names:  # a calendar.py must not hide Python's own
+    def _run_file(self, file: Path) -> types.ModuleType:
+        name, package = file.stem.replace(".", "_"), ".".join(self.folder.relative_to(self._root).parts)
+        if package:
+            parent = _import_package(package, self.folder)
+            name = f"{package}.{name}"
+            if file.stem == "__init__" or name in sys.modules:  # running it twice would make two services
+                return sys.modules.get(name, parent)
+        elif (
+            name in sys.modules or name in sys.stdlib_module_names
+        ):  # a calendar.py must not hide Python's own
             name = f"toolwire_target_{len(sys.modules)}_{name}"
         module = sys.modules[name] = types.ModuleType(name)
+        module.__package__ = package
         module.__file__ = str(file)
         # From source, because cached bytecode misses an edit of the same size within the same second.
         exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
@@ -98,6 +110,32 @@ class PythonTarget:
             raise ConfigError(f'{self._source} holds no Service. Add: service = Service("my-tools")')
         options = " or ".join(f"{self._source}:{name}" for name in found)
         raise ConfigError(f"Say which Service of {self._source} to use: {options}")
+
+
+def _import_root(file: Path) -> Path:
+    """The folder from which `file` is imported: its own, unless it is a part of a package and imports from that."""
+    try:
+        nodes = list(ast.walk(ast.parse(file.read_bytes())))
+    except (OSError, SyntaxError, ValueError):  # running it gives the better message
+        return file.parent
+    depth = max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
+    packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), file.parents))
+    named = [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
+    named += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    top = packages[-1].name if packages else None
+    # In app/app.py's folder, `import app` means that file and not the package.
+    if depth or (any(name.split(".")[0] == top for name in named) and not any(file.parent.glob(f"{top}.py"))):
+        depth = max(depth, len(packages))
+    return file.parents[min(depth, len(file.parents) - 1)]
+
+
+def _import_package(name: str, folder: Path) -> types.ModuleType:
+    package = importlib.import_module(name) if "." not in folder.name else None
+    if package is None or folder not in [Path(place).resolve() for place in getattr(package, "__path__", ())]:
+        raise ConfigError(
+            f"Its folder cannot be the package {name!r}: that name is taken, or holds a dot. Rename the folder."
+        )
+    return package
 
 
 def _make_importable(folder: Path) -> None:

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Protocol
 
+from toolwire.config.files import JSON_SUFFIXES
 from toolwire.core.tool import ToolInfo
 from toolwire.core.versions import ToolVersions
 from toolwire.gateway.python import PythonTarget
@@ -31,7 +32,7 @@ class Loaded(Protocol):
 
 
 def is_gateway(target: str) -> bool:
-    return Path(target).suffix.lower() in (".toml", ".json")
+    return Path(target).suffix.lower() in (".toml", *JSON_SUFFIXES)
 
 
 def load_target(

@@ -21,6 +21,15 @@ def imported_name(source: str, name: str) -> str:
     return joined if is_plain else _marked(joined, (source, name))
 
 
+def imported_description(source: str, name: str, description: str) -> str:
+    """Where `imported_name` loses words, as it does Chinese ones, the description begins with them."""
+    joined = f"{source}__{name}"
+    is_cut = len(joined) > 63 - _MARK_LENGTH and imported_name(source, name) != joined
+    if joined.isascii() and not is_cut:
+        return description
+    return f"{source}.{name}: {description}" if description else f"{source}.{name}"
+
+
 def _marked(text: str, identity: object) -> str:
     stem = _ILLEGAL_RUN.sub("_", text).strip("_")
     stem = stem if stem[:1].isalpha() else f"_{stem}".removesuffix("_")
