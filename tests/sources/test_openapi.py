@@ -95,6 +95,21 @@ def thing(*required, **properties):
     return {"type": "object", "properties": properties, "required": required}
 
 
+async def test_a_date_is_sent_as_the_example_beside_it_is_written(api):
+    moment, example = {"type": "string", "format": "date-time"}, "2026-01-01 12:00:00"
+    body = thing(start=moment, slot=thing(end=moment), since=moment) | {
+        "example": {"start": example, "slot": {"end": example}}
+    }
+    after = parameter("after", "query", moment, examples={"noon": {"value": "20260101120000"}})
+    async with api(one(parameters=[after], requestBody=holding(body))) as it:
+        at = "2026-03-09T08:30"
+        seen = await it.sent({"after": at, "start": at, "slot": {"end": at}, "since": f"{at}Z"})
+        assert (await it.call({"since": at})).error.error_field == "since"
+    assert seen.target == "/x?after=20260309083000"
+    spaced = "2026-03-09 08:30:00"
+    assert json.loads(seen.body) == {"start": spaced, "slot": {"end": spaced}, "since": f"{at}:00Z"}
+
+
 @pytest.mark.parametrize(
     ("name", "count", "files"),
     [

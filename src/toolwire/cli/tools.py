@@ -41,7 +41,7 @@ def list_tools(target: Target, key: Key = None, ca: Ca = None, as_json: AsJson =
 
 
 def _usage(tool: ToolInfo) -> str:
-    from toolwire.schema.params import summarise_parameters
+    from toolwire.schema.summary import summarise_parameters
 
     parameters = summarise_parameters(tool.input_schema).items()
     names = [name if parameter["required"] else f"{name}?" for name, parameter in parameters]

@@ -2,7 +2,9 @@
 
 import re
 
-from toolwire.core.values import Json, JsonObject
+from toolwire.core.values import Json, JsonObject, canonical
+from toolwire.schema.formats import with_usual_format
+from toolwire.schema.ranges import read_range
 from toolwire.schema.structure import map_subschemas
 
 _TYPES = {
@@ -24,6 +26,9 @@ _OWN_NAMES = tuple(name for name in _TYPES if name != "any")
 _MAY_CHANGE = frozenset(
     {"$id", "$recursiveAnchor", "$recursiveRef", "$ref", "$schema", "dependencies", "examples", "id", "items"}
     | {
+        "dependentRequired",
+        "enum",
+        "format",
         "exclusiveMaximum",
         "exclusiveMinimum",
         "nullable",
@@ -57,8 +62,8 @@ def normalise(schema: Json) -> Json:
             return map_subschemas(node, rewrite)
         if old_draft and "$ref" in node:
             node = {key: value for key, value in node.items() if key in _KEPT_BESIDE_REF or key[:2] == "x-"}
-        node = map_subschemas(_lift_required(_split_dependencies(node)), rewrite)
-        for step in (_identifiers, _type_names, _bounds, _tuples, _patterns):
+        node = map_subschemas(_lift_required(_split_dependencies(with_usual_format(node))), rewrite)
+        for step in (_identifiers, _type_names, _bounds, _tuples, _patterns, _repeats):
             step(node)
         return _nullable(node)
 
@@ -121,13 +126,13 @@ def _type_names(node: JsonObject) -> None:
 
 def _bounds(node: JsonObject) -> None:
     span = node.get("range")
-    if isinstance(span, list) and len(span) == 2:
-        span = {"min": span[0], "max": span[1]}
-    if isinstance(span, dict):
+    # On a string or an array, "1-10" could as well be a length. It stays, as a note for the model.
+    may_be_length = isinstance(span, str) and any(
+        name in str(node.get("type")) for name in ("string", "array")
+    )
+    if span is not None and not may_be_length and (bounds := read_range(span)) is not None:
         del node["range"]
-        for end, keyword in (("min", "minimum"), ("max", "maximum")):
-            if span.get(end) is not None:
-                node.setdefault(keyword, span[end])
+        node.update(bounds | node)
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(node.get(flag), bool) and node.pop(flag) and bound in node:
             node[flag] = node.pop(bound)
@@ -156,6 +161,25 @@ def _patterns(node: JsonObject) -> None:
 
     if isinstance(node.get("pattern"), str):
         node["pattern"] = REGEX_TOKEN.sub(piece, node["pattern"])
+
+
+def _repeats(node: JsonObject) -> None:
+    """A name or a choice that is listed twice has one meaning, but validators refuse the schema."""
+    for keyword in ("required", "enum"):
+        if keyword in node:
+            node[keyword] = each_once(node[keyword])
+    if isinstance(needs := node.get("dependentRequired"), dict):
+        node["dependentRequired"] = {name: each_once(names) for name, names in needs.items()}
+
+
+def each_once(values: Json) -> Json:
+    """A list without its repeats. As in JSON Schema, 1 and 1.0 are one value, and true is another."""
+    if not isinstance(values, list):
+        return values
+    first: dict[object, Json] = {}
+    for value in values:
+        first.setdefault(value if type(value) in (str, int, float) else canonical(value), value)
+    return list(first.values())
 
 
 def _nullable(node: JsonObject) -> JsonObject:

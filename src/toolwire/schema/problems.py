@@ -8,6 +8,8 @@ from toolwire.core.errors import suggest
 from toolwire.core.result import Problem
 from toolwire.core.values import FieldPath, Json, JsonObject, shorten, show_path, to_text
 from toolwire.schema import budget
+from toolwire.schema.date_patterns import date_pattern
+from toolwire.schema.formats import RFC_3339
 from toolwire.schema.shape import ALL_TYPES, Shape, Variant, distinct_types, type_of
 
 MAX_PROBLEMS = 20
@@ -38,6 +40,8 @@ _FORMAT_WORDS: dict[str, Callable[[], str]] = {
     "date": lambda: messages.text("schema.format_date"),
     "time": lambda: messages.text("schema.format_time"),
     "date-time": lambda: messages.text("schema.format_date_time"),
+    "时间": lambda: messages.text("schema.format_time_or_moment"),
+    "telephone": lambda: messages.text("schema.format_telephone"),
     "duration": lambda: messages.text("schema.format_duration"),
     "email": lambda: messages.text("schema.format_email"),
     "phone": lambda: messages.text("schema.format_phone"),
@@ -191,6 +195,14 @@ def describe(shape: Shape) -> str:
 
 
 def describe_format(name: str) -> str:
+    if pattern := date_pattern(name):
+        if pattern.has_zone:
+            return messages.text("schema.format_zoned_pattern", name=name, sample=pattern.sample)
+        return messages.text(
+            "schema.format_local_pattern" if pattern.kind.endswith("time") else "schema.format_pattern",
+            name=name,
+            sample=pattern.sample,
+        )
     return _FORMAT_WORDS[name]() if name in _FORMAT_WORDS else messages.text("schema.format_other", name=name)
 
 
@@ -220,6 +232,8 @@ def _options(variant: Variant) -> list[str]:
 
 def _with_limits(variant: Variant, type_name: str) -> str:
     format_name = type_name == "string" and variant.get("format")
+    if format_name == "date-time" and variant.get("pattern") == RFC_3339:
+        return messages.text("schema.format_rfc_3339")
     noun = describe_format(format_name) if format_name else _TYPE_WORDS[type_name]()
     limits = [
         _LIMIT_WORDS[keyword](shorten(value if isinstance(value, str) else to_text(value), 120))

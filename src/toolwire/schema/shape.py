@@ -15,7 +15,7 @@ import jsonschema_rs
 from toolwire.core.errors import ConfigError
 from toolwire.core.values import Json, JsonObject, follow_pointer
 from toolwire.schema.budget import TimedPattern, may_backtrack
-from toolwire.schema.formats import FORMATS
+from toolwire.schema.formats import formats_in
 from toolwire.schema.structure import escape, local_pointer, walk
 
 ALL_TYPES = frozenset({"string", "integer", "number", "boolean", "array", "object", "null"})
@@ -40,11 +40,13 @@ def distinct_types(types: frozenset[str]) -> frozenset[str]:
 def compile_schema(schema: Json, *, timed: bool = False, **options: Any) -> Callable[[Json], bool]:
     """The validity test of a normalised schema. It never reads a file or the network."""
     options.setdefault("validate_formats", True)
+    if "formats" not in options:
+        options["formats"] = formats_in(schema)
     if timed:
         options["keywords"] = {"pattern": TimedPattern}
     try:
         return jsonschema_rs.Draft202012Validator(
-            schema, formats=FORMATS, offline=True, pattern_options=_PATTERNS, **options
+            schema, offline=True, pattern_options=_PATTERNS, **options
         ).is_valid
     except jsonschema_rs.ValidationError as error:
         where = "/".join(map(str, error.instance_path))
@@ -79,6 +81,7 @@ class Graph:
                 {"$ref": f"{_BASE}#{quote(pointer)}"},
                 timed=self._timed,
                 registry=self._registry,
+                formats=self._formats,
                 validate_formats=self._assert_formats,
             )
         return self._tests[pointer]
@@ -108,6 +111,10 @@ class Graph:
         ]
         names = [name for name, _ in found]
         return {name if names.count(name) == 1 else f" {pointer}": pointer for name, pointer in found}
+
+    @cached_property
+    def _formats(self) -> dict[str, Callable[[str], bool]]:
+        return formats_in(self.schema)
 
     @cached_property
     def _timed(self) -> bool:

@@ -10,6 +10,7 @@ from toolwire.core.tool import Tool
 from toolwire.core.values import Json, JsonObject, decode, encode, to_plain
 from toolwire.schema.budget import may_backtrack
 from toolwire.schema.checker import Checker
+from toolwire.schema.date_forms import with_date_forms
 from toolwire.schema.normalise import normalise
 from toolwire.schema.output import data_schema, unwrapped_schema
 from toolwire.schema.secrets import without_secret_defaults
@@ -59,12 +60,14 @@ def prepare(tool: Tool, *, repair: bool, max_depth: int) -> CompiledTool:
         return CompiledTool(max_depth=max_depth, **options)
     side = "input"
     try:
-        options["input_schema"] = _arguments_schema(_read(tool.input_schema))
+        options["input_schema"] = _arguments_schema(with_date_forms(_read(tool.input_schema), "input"))
         if not tool.fill_defaults:  # whoever applies them knows them, and callers need not
             options["input_schema"] = without_secret_defaults(options["input_schema"])
         side = "output"
         if tool.output_schema is not None:
-            answer = options["answer_schema"] = data_schema(_read(tool.output_schema))
+            answer = options["answer_schema"] = data_schema(
+                with_date_forms(_read(tool.output_schema), "output")
+            )
             options["output_schema"] = answer if envelope is None else _data_schema_within(answer, envelope)
     except ValueError as error:
         raise ConfigError(f"Tool {tool.name!r}: its {side} schema is not valid: {error}") from None
@@ -88,7 +91,7 @@ def _is_ready_to_serve(encoded: bytes) -> bool:
         compile_schema(schema, timed=may_backtrack(schema))
     except ConfigError:
         return False
-    return b'"$' not in encoded and encode(normalise(schema)) == encoded
+    return b'"$' not in encoded and encode(with_date_forms(normalise(schema), "input")) == encoded
 
 
 def _read(schema: Json) -> JsonObject:

@@ -12,7 +12,8 @@ from toolwire.core.result import Result
 from toolwire.core.tool import Effect, Handler, Tool, ToolInfo
 from toolwire.core.values import Json, JsonObject, digest, encode
 from toolwire.schema.normalise import normalise
-from toolwire.schema.params import read_parameters, summarise_parameters
+from toolwire.schema.params import read_parameters
+from toolwire.schema.summary import summarise_parameters
 from toolwire.wire.message import (
     Identifier,
     check_nesting,

@@ -10,6 +10,7 @@ from toolwire.core.result import Result
 from toolwire.core.tool import EFFECTS, ToolInfo, version_order
 from toolwire.core.toolset import VALIDATION, Listing
 from toolwire.core.values import Json, JsonObject, shorten, to_text
+from toolwire.schema.date_forms import Side, with_date_forms
 from toolwire.schema.normalise import normalise
 from toolwire.schema.output import as_data
 from toolwire.schema.params import read_parameters
@@ -67,11 +68,10 @@ def read_descriptor(entry: Json, *, normalised: bool = False) -> ToolInfo:
     if not isinstance(entry, dict) or entry.get("toolId") in (None, ""):
         raise Unreadable(messages.text("wire.no_tool_id"))
 
-    def schema(whole: str, summary: str) -> JsonObject | None:
-        if isinstance(entry.get(whole), dict):
-            found: JsonObject = entry[whole] if normalised else normalise(entry[whole])
-            return found
-        return read_parameters(entry[summary]) if entry.get(summary) else None
+    def schema(whole: str, summary: str, side: Side) -> JsonObject | None:
+        if isinstance(found := entry.get(whole), dict):
+            return found if normalised else with_date_forms(normalise(found), side)
+        return with_date_forms(read_parameters(entry[summary]), side) if entry.get(summary) else None
 
     timeout: Json = entry.get("timeout")
     return ToolInfo(
@@ -79,8 +79,8 @@ def read_descriptor(entry: Json, *, normalised: bool = False) -> ToolInfo:
         name=str(entry.get("toolName") or entry["toolId"]),
         description=str(entry.get("toolDescription") or ""),
         version=str(entry.get("toolVersion") or ""),
-        input_schema=schema("inputSchema", "toolInputParam") or {"type": "object"},
-        output_schema=schema("outputSchema", "toolOutputParam"),
+        input_schema=schema("inputSchema", "toolInputParam", "input") or {"type": "object"},
+        output_schema=schema("outputSchema", "toolOutputParam", "output"),
         authority=str(entry.get("authority") or "common"),
         effect=entry["effect"] if entry.get("effect") in EFFECTS else "write",
         timeout=timeout if type(timeout) in (int, float) and 0 < timeout < 1e9 else 30.0,

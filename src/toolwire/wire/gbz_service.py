@@ -13,7 +13,7 @@ from toolwire.core.result import Result
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import Change, Listing
 from toolwire.core.values import JsonObject, encode, shorten
-from toolwire.schema.params import summarise_parameters
+from toolwire.schema.summary import summarise_parameters
 from toolwire.wire.message import (
     Identifier,
     check_nesting,

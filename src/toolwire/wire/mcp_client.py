@@ -11,6 +11,7 @@ from toolwire.core.numbers import LongNumber, holds_long_number, read_number
 from toolwire.core.result import Reply
 from toolwire.core.tool import Effect, Handler, Tool
 from toolwire.core.values import Json, JsonObject, canonical, check_depth, encode, shorten, to_text
+from toolwire.schema.date_forms import with_date_forms
 from toolwire.schema.normalise import normalise
 from toolwire.schema.shape import Graph, Shape
 from toolwire.schema.structure import map_subschemas
@@ -51,6 +52,8 @@ def read_tool(entry: JsonObject, handler: Handler) -> Tool:
     meta, output = _object(entry.get("_meta")), _without_blanks(entry.get("outputSchema"))
     via = meta.get("toolwire/via")
     input_schema = _without_blanks(entry.get("inputSchema")) or {"type": "object"}
+    if not is_from_toolwire(entry):  # its schemas say all that it asks for
+        input_schema = with_date_forms(input_schema, "imported input")
 
     async def forward(arguments: JsonObject, ctx: Context) -> object:
         # The SDK writes every fraction as a float, and most servers read it as one, even for a decimal.

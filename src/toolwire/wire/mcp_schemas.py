@@ -8,6 +8,7 @@ so what validators dispute is left out.
 import re
 
 from toolwire.core.values import Json, JsonObject, follow_pointer
+from toolwire.schema.formats import in_standard_words
 from toolwire.schema.output import result_schema
 from toolwire.schema.structure import embed, local_pointer, map_subschemas, walk
 
@@ -24,7 +25,10 @@ _NEGATING = frozenset(
 
 
 def write_input_schema(schema: JsonObject) -> JsonObject:
-    return _object_schema(_without_headers(schema))
+    written = _without_headers(schema)  # a copy, down to each subschema
+    for _, node in walk(written):
+        node |= in_standard_words(node)
+    return _object_schema(written)
 
 
 def write_output_schema(schema: JsonObject, types: frozenset[str]) -> JsonObject | None:

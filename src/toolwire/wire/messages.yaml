@@ -15,7 +15,7 @@ Context:
   type: [object, "null"]
 Effect: {type: string, enum: [read, idempotent, write]}
 Parameters:
-  description: A summary of a schema's top-level fields, by name.
+  description: A summary of a schema's fields, by name.
   type: object
   additionalProperties:
     type: object
@@ -28,6 +28,8 @@ Parameters:
       range: {type: object, properties: {min: {type: number}, max: {type: number}}}
       format: {type: string}
       default: {}
+      properties: {type: object, description: "An object's fields, each described in the same way."}
+      items: {type: object, description: "An array's items, described in the same way."}
 Corrections:
   description: The repairs made to the arguments.
   type: array

@@ -28,7 +28,7 @@ from toolwire.schema.diff.allowed import (
     tags,
     type_names,
 )
-from toolwire.schema.formats import ASSERTED
+from toolwire.schema.formats import is_asserted
 from toolwire.schema.problems import describe
 from toolwire.schema.shape import ABSENT, Graph, Shape, Variant
 
@@ -188,7 +188,7 @@ class Comparison:
     def _compare_formats(self, pair: Pair, old: Variant, new: Variant) -> None:
         was, now = old.get("format", "none"), new.get("format", "none")
         if was != now:
-            asserted = (now if self._is_input else was) in ASSERTED and {was, now} != {"uri", "url"}
+            asserted = is_asserted(now if self._is_input else was) and {was, now} != {"uri", "url"}
             pair.notes.append(Note("", f"format changed from {was} to {now}", asserted))
 
     def _compare_steps(self, pair: Pair, old: Variant, new: Variant) -> None:

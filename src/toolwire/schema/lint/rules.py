@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 from toolwire.core.tool import ToolInfo
-from toolwire.schema.formats import ASSERTED
+from toolwire.core.values import to_text
+from toolwire.schema.formats import is_asserted
 from toolwire.schema.lint.choices import HAN, announced_choices, likely_choices
 from toolwire.schema.problems import preview
 from toolwire.schema.shape import ABSENT, ALL_TYPES, Graph, Shape, Variant, distinct_types
@@ -188,6 +189,11 @@ def _number_range(position: Position) -> str | None:
     return f"it has no {' or '.join(missing)}" if missing else None
 
 
+def _unread_range(position: Position) -> str | None:
+    span = next((variant.get("range") for variant in position.variants if variant.get("range")), None)
+    return None if span is None else f"its range, {to_text(span)}, is not enforced"
+
+
 def _optional_default(position: Position) -> str | None:
     return "it is optional, but has no default" if position.lacks_default and position.variants else None
 
@@ -206,7 +212,7 @@ def _without_enum(position: Position, choices: list[str]) -> str | None:
         variant.types & kinds
         and variant.choices is None
         and not variant.get("pattern")
-        and variant.get("format") not in ASSERTED
+        and not is_asserted(variant.get("format"))
         for variant in position.variants
     ):
         return f"its description lists choices ({', '.join(choices)}), but it has no enum"
@@ -252,6 +258,12 @@ RULES = (
         "warning",
         _each(_number_range),
         "Give it a minimum and a maximum (in Python: Field(ge=..., le=...)).",
+    ),
+    Rule(
+        "unread-range",
+        "warning",
+        _each(_unread_range),
+        'For a number, write it as "1-10" or "[0, 1)". For a length, use minLength or minItems.',
     ),
     Rule("optional-default", "warning", _each(_optional_default), "Give it a default, or make it required."),
     Rule(

@@ -31,6 +31,13 @@ _DATES = [
         rf"(?P<year>\d{{4}}){_GAP}(?P<month>[a-z]+)\.?{_GAP}{_DAY}",
     )
 ]
+_YEAR_MONTHS = [
+    re.compile(form, re.ASCII)
+    for form in (
+        rf"(?P<year>\d{{4}})(?:\s*年\s*|{_GAP}|(?=\d\d$))(?P<month>\d{{1,2}})(?:\s*月份?)?",
+        rf"(?P<month>\d{{1,2}}|{'|'.join(_MONTH_OF)})\.?{_GAP}(?P<year>\d{{4}})",
+    )
+]
 
 _MORNING = {hour: hour for hour in range(1, 12)}
 _AFTERNOON = {hour: hour % 12 + 12 for hour in range(1, 24)}
@@ -95,10 +102,24 @@ def read_date_time(text: str) -> str | None:
     )
 
 
+def read_month(text: str) -> str | None:
+    text, weekday = _prepare(text)
+    found = [match for form in _YEAR_MONTHS if (match := form.fullmatch(text))]
+    months = {f"{match['year']}-{int(_MONTH_OF.get(match['month'], match['month'])):02}" for match in found}
+    return _only(months) if weekday is None else None
+
+
+def read_year(text: str) -> str | None:
+    return found[1] if (found := re.fullmatch(r"([0-9]{4}) ?年?", _prepare(text)[0])) else None
+
+
 READERS: dict[str, Callable[[str], str | None]] = {
+    "year": read_year,
+    "month": read_month,
     "date": read_date,
     "time": read_time,
     "date-time": read_date_time,
+    "时间": lambda text: read_date_time(text) or read_time(text),
 }
 
 

@@ -10,10 +10,10 @@ from toolwire.core import messages
 from toolwire.core.errors import Failure, failure
 from toolwire.core.limits import Limits
 from toolwire.core.values import Json, JsonObject, shorten, to_text
-from toolwire.schema.params import summarise_parameters
 from toolwire.schema.repair.text import read_strictly
 from toolwire.schema.secrets import MASK
 from toolwire.schema.shape import ALL_TYPES, Graph, Variant, type_of
+from toolwire.schema.summary import summarise_parameters
 from toolwire.service.compiled_tool import CompiledTool
 
 _EXAMPLES = {

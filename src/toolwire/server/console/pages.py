@@ -5,7 +5,7 @@ from typing import Any
 
 from toolwire.core.versions import ToolVersions
 from toolwire.schema.lint import lint
-from toolwire.schema.params import summarise_parameters
+from toolwire.schema.summary import summarise_parameters
 from toolwire.server.console.charts import PERIODS, activity_of
 from toolwire.server.console.request import ConsoleRequest, Page, Refusal
 from toolwire.service.compiled_tool import CompiledTool

@@ -4,7 +4,7 @@ from toolwire.core import messages
 from toolwire.core.values import Json, JsonObject
 from toolwire.sources.openapi.document import Unsupported
 from toolwire.sources.openapi.plan import FORM, JSON, MULTIPART, Body, Slot, Style, essence, is_json, is_text
-from toolwire.sources.openapi.schemas import Schemas
+from toolwire.sources.openapi.schemas import Schemas, examples_in, with_dated_examples
 
 # These speak of the object as a whole, so they could not stand among the tool's other arguments.
 _INDIVISIBLE = frozenset({"not", "if", "enum", "const", "dependentSchemas", "items"})
@@ -67,13 +67,15 @@ def _body(declared: JsonObject, media_type: str, media: JsonObject, schemas: Sch
         media_type = JSON if is_json(media_type) else "text/plain"
     if is_json(media_type) or essence(media_type) in (FORM, MULTIPART):
         if parts := _object_parts(schema or ({} if is_json(media_type) else {"type": "object"}), schemas):
-            slots = _fields(parts, schemas.hidden({"allOf": parts}))
+            examples = [example for holder in (media, *parts) for example in examples_in(holder)]
+            slots = _fields(parts, schemas.hidden({"allOf": parts}), examples)
             return Body(media_type, slots, required, styles, extras=_extras(parts))
     elif not any(part.get("type") == "string" for part in schemas.parts(schema)):
         schema = {
             "type": "string",
             "description": messages.text("source.text_body", media_type=essence(media_type)),
         }
+    schema = with_dated_examples(schema, examples_in(media))
     whole = Slot("body", "body", described(schema, declared.get("description")), required)
     return Body(media_type, [whole], required, styles, is_whole=True)
 
@@ -110,7 +112,7 @@ def _object_parts(schema: Json, schemas: Schemas) -> list[JsonObject]:
     )
 
 
-def _fields(parts: list[JsonObject], hidden: set[str]) -> list[Slot]:
+def _fields(parts: list[JsonObject], hidden: set[str], examples: list[Json]) -> list[Slot]:
     members: dict[str, list[Json]] = {}
     required: list[str] = []
     for part in parts:
@@ -121,8 +123,13 @@ def _fields(parts: list[JsonObject], hidden: set[str]) -> list[Slot]:
             required += [name] if isinstance(member, dict) and member.get("required") is True else []
     for name in required:
         members.setdefault(name, [_extras(parts) or {}])
+
+    def schema_of(name: str, found: list[Json]) -> Json:
+        own = [example[name] for example in examples if isinstance(example, dict) and name in example]
+        return with_dated_examples(found[0] if len(found) == 1 else {"allOf": found}, own)
+
     return [
-        Slot("body", name, found[0] if len(found) == 1 else {"allOf": found}, name in required)
+        Slot("body", name, schema_of(name, found), name in required)
         for name, found in members.items()
         if name not in hidden
     ]

@@ -23,7 +23,7 @@ from toolwire.sources.openapi.plan import (
     is_json,
     is_reserved,
 )
-from toolwire.sources.openapi.schemas import Schemas
+from toolwire.sources.openapi.schemas import Schemas, examples_in, with_dated_examples
 from toolwire.sources.screening import CODE_FIELDS, MESSAGE_FIELDS, folded
 
 logger = logging.getLogger("toolwire")
@@ -107,6 +107,7 @@ class Reader:
                 raise Unsupported(f"the parameter {name!r} cannot be the name of a header")
             media = next(iter((parameter.get("content") or {}).values()), None) or parameter
             schema = media.get("schema") or ({"type": ["string", "integer"]} if place == "path" else {})
+            schema = with_dated_examples(schema, examples_in(parameter) or examples_in(media))
             required = place == "path" or parameter.get("required") is True
             style = Style.of(parameter, _DEFAULT_STYLES[place])
             slots.append(

@@ -9,6 +9,9 @@ from typing import Literal, NamedTuple
 from toolwire.core import messages
 from toolwire.core.errors import ConfigError
 from toolwire.core.values import Json, JsonObject, digest, to_plain, to_text
+from toolwire.schema.date_forms import with_date_forms
+from toolwire.schema.date_patterns import pattern_of
+from toolwire.schema.formats import examples_of
 from toolwire.schema.normalise import TYPE_NAMES, normalise
 from toolwire.schema.shape import compile_schema
 from toolwire.schema.structure import map_subschemas
@@ -123,7 +126,32 @@ class Schemas:
         converted = map_subschemas(schema, convert) if is_arguments else convert(schema)
         if self._is_output:
             _check(converted, uses)
+        elif isinstance(converted, dict):
+            converted = with_date_forms(converted, "imported input")
         return _Piece(converted, uses, size)
+
+
+def examples_in(holder: JsonObject) -> list[Json]:
+    """Those of a schema, a parameter or a media type, of which the last two name theirs."""
+    named = holder["examples"].values() if isinstance(holder.get("examples"), dict) else ()
+    values = [entry["value"] for entry in named if isinstance(entry, dict) and "value" in entry]
+    return [*examples_of(holder), *values, *([holder["x-example"]] if "x-example" in holder else [])]
+
+
+def with_dated_examples(schema: Json, examples: list[Json]) -> Json:
+    """An example that stands outside its schema is brought in if it shows how the API writes a date."""
+    dated = list(filter(_holds_date, examples))
+    return (
+        schema | {"examples": dated[:1]}
+        if dated and isinstance(schema, dict) and not examples_of(schema)
+        else schema
+    )
+
+
+def _holds_date(value: Json) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_holds_date, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and pattern_of(value) is not None
 
 
 def _without(node: JsonObject, names: frozenset[str]) -> JsonObject:

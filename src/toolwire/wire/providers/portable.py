@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from toolwire.core import messages
 from toolwire.core.values import JsonObject, canonical, follow_pointer, to_text
+from toolwire.schema.formats import in_standard_words
 from toolwire.schema.shape import Graph, Variant
 from toolwire.schema.structure import escape
 from toolwire.wire.names import legal_name
@@ -106,6 +107,7 @@ class _Writer:
         source = follow_pointer(self._graph.schema, pointer)
         if not isinstance(source, dict):
             return {} if source else {"not": {}}
+        source = source | in_standard_words(source)
         node: JsonObject = {}
         notes = []
         for keyword, value in source.items():
