@@ -158,7 +158,8 @@ class _Reader:
     def _type(self, declared: str, path: str) -> JsonObject:
         if named := _named_type(declared):
             return named
-        if is_asserted(usual := with_usual_format({"format": declared})["format"]):  # as in "type": "date"
+        usual = with_usual_format({"format": declared})["format"]
+        if self._own and is_asserted(usual):  # as in "type": "date"
             return {"type": "string", "format": usual}
         advice = suggest(declared, SUMMARY_TYPES) or f" The types are: {', '.join(SUMMARY_TYPES)}."
         self._refuse(path, f"its type, {declared!r}, is unknown.{advice}")
