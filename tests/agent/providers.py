@@ -7,6 +7,7 @@ A script's entry may also be a function from the request's body to a reply.
 """
 
 import asyncio
+import hashlib
 import json
 import re
 from contextlib import asynccontextmanager
@@ -17,6 +18,7 @@ from aiohttp import web
 from tests.support import mock
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+BOUND = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
 
 
 @dataclass
@@ -87,6 +89,15 @@ def as_object(text):
         return None
 
 
+def signature_of(*prefix):
+    return hashlib.sha256(json.dumps(prefix).encode()).hexdigest()
+
+
+def has_reference(value):
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return (isinstance(value, dict) and "$ref" in value) or any(map(has_reference, members))
+
+
 @dataclass
 class Provider:
     script: list
@@ -99,7 +110,7 @@ class Provider:
 
     async def handle(self, request):
         if request.path != self.PATH:
-            return self.error(404, "Not found.")
+            return await self.elsewhere(request)
         self.requests.append(body := await request.json())
         key = request.headers.get("X-Api-Key") or request.headers.get("Authorization", "")[len("Bearer ") :]
         if self.key not in (None, key):
@@ -119,6 +130,9 @@ class Provider:
         if not self.streaming:
             return web.json_response(self.whole(reply))
         return await self.stream(request, reply)
+
+    async def elsewhere(self, request):
+        return self.error(404, "Not found.")
 
     async def stream(self, request, reply):
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
@@ -153,7 +167,7 @@ class OpenAI(Provider):
     """Every flavour has the rules that one provider's requests can obey without harm to another."""
 
     flavour: str = "openai"
-    """Or "deepseek", "gemini", "glm" (refuses unknown fields without naming them), "plain" (no tools)."""
+    """Or "deepseek", "gemini", "openrouter", "glm" (refuses unknown fields without naming them), "plain" (no tools)."""
     PATH = "/v1/chat/completions"
 
     def check(self, body):
@@ -163,9 +177,14 @@ class OpenAI(Provider):
             rule("tools" in body, "parallel_tool_calls is only allowed when tools are specified.")
             rule(self.flavour != "glm", "API 调用参数有误，请检查文档。")
         waiting, seen, before = [], set(), None
-        for message in body["messages"]:
+        for at, message in enumerate(body["messages"]):
             role = message["role"]
+            for detail in message.get("reasoning_details", ()):
+                signature = signature_of(body.get("tools"), body["messages"][:at], detail.get("text"))
+                rule(detail.get("data") or detail.get("signature") == signature, BOUND)
             if role == "tool":
+                is_refused = self.flavour == "gemini" and has_reference(as_object(message["content"]))
+                rule(not is_refused, "The referenced name does not match to a display_name.")
                 rule(message["tool_call_id"] in waiting, "A tool message must answer a preceding call.")
                 waiting.remove(message["tool_call_id"])
             else:
@@ -208,10 +227,24 @@ class OpenAI(Provider):
             made[0]["extra_content"] = {"google": {"thought_signature": f"signed/{len(self.requests)}=="}}
         return made
 
+    def details(self, reply):
+        body, block = (
+            self.requests[-1],
+            {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0},
+        )
+        yield from (block | {"text": piece, "signature": ""} for piece in reply.pieces(reply.thinking))
+        yield block | {"signature": signature_of(body.get("tools"), body["messages"], reply.thinking)}
+        yield from ({"type": "reasoning.encrypted", "data": data, "index": 0} for data in "ab")
+
     def events(self, reply):
         yield {"choices": []}
         yield chunk(role="assistant", content="")
-        yield from (chunk(reasoning_content=piece, content=None) for piece in reply.pieces(reply.thinking))
+        if self.flavour == "openrouter":
+            yield from (chunk(reasoning_details=[detail]) for detail in self.details(reply))
+        else:
+            yield from (
+                chunk(reasoning_content=piece, content=None) for piece in reply.pieces(reply.thinking)
+            )
         yield from (chunk(content=piece) for piece in reply.pieces(reply.text))
         for index, call in enumerate(self.tool_calls(reply)):
             yield chunk(
@@ -230,9 +263,102 @@ class OpenAI(Provider):
 
 
 @dataclass
+class Responses(Provider):
+    """OpenAI's Responses API, for a model that reasons."""
+
+    made: dict = field(default_factory=dict)
+    """The items of each reply, by the id of its reasoning."""
+    chat_requests: int = 0
+    PATH = "/v1/responses"
+    FIELDS = frozenset(
+        {
+            "model",
+            "stream",
+            "input",
+            "instructions",
+            "tools",
+            "store",
+            "include",
+            "reasoning",
+            "text",
+            "max_output_tokens",
+        }
+    )
+
+    async def elsewhere(self, request):
+        self.chat_requests += 1
+        return self.error(400, "Function tools with reasoning_effort are not supported. Use /v1/responses.")
+
+    def check(self, body):
+        self.check_tools(body, [tool["name"] for tool in body.get("tools", [])])
+        rule(body.keys() <= self.FIELDS, f"Unknown parameter: {body.keys() - self.FIELDS}.")
+        rule(body.get("store") is False, "The response would be stored.")
+        rule(
+            all(tool["strict"] is False for tool in body.get("tools", [])),
+            "Invalid schema for a strict tool.",
+        )
+        items, waiting = body["input"], []
+        for at, item in enumerate(items):
+            if item.get("type") == "reasoning":
+                rule(item["id"] in self.made, "The encrypted content could not be verified.")
+                made = self.made[item["id"]]
+                rule(item == made[0], "Items are not persisted when `store` is set to false.")
+                following = [later.get("id") for later in items[at : at + len(made)]]
+                rule(following == [own["id"] for own in made], "Reasoning lacks its required following item.")
+            elif "id" in item:
+                rule("id" in items[at - 1], "An item was provided without its required reasoning item.")
+            if item.get("type") == "function_call":
+                rule(NAME.fullmatch(item["name"]) and item["call_id"] not in ("", *waiting), "Invalid call.")
+                waiting.append(item["call_id"])
+            if item.get("type") == "function_call_output":
+                rule(item["call_id"] in waiting, "No tool call found for function call output.")
+                waiting.remove(item["call_id"])
+        rule(not waiting, "No tool output found for function call.")
+
+    def frame(self, event):
+        return f"event: {event['type']}\ndata: {as_text(event)}\n\n"
+
+    def whole(self, reply):
+        number = len(self.requests)
+        summary = [{"type": "summary_text", "text": reply.thinking}]
+        items = [{"type": "reasoning", "id": f"rs_{number}", "summary": summary}]
+        if "reasoning.encrypted_content" in self.requests[-1].get("include", ()):
+            items[0]["encrypted_content"] = f"sealed/{number}=="
+        if reply.text:
+            content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+            items.append({"type": "message", "id": f"msg_{number}", "role": "assistant", "content": content})
+        for id, name, arguments in self.numbered(reply):
+            items.append(
+                {
+                    "type": "function_call",
+                    "id": f"fc_{id}",
+                    "call_id": id,
+                    "name": name,
+                    "arguments": arguments,
+                }
+            )
+        self.made[items[0]["id"]] = items
+        ending = (
+            {"status": "incomplete", "incomplete_details": {"reason": reply.finish}} if reply.finish else {}
+        )
+        return {"object": "response", "status": "completed", "output": items, "error": None, **ending}
+
+    def events(self, reply):
+        response = self.whole(reply)
+        yield {"type": "response.created", "response": {"status": "in_progress", "output": []}}
+        for kind, text in (("reasoning_summary_text", reply.thinking), ("output_text", reply.text)):
+            yield from ({"type": f"response.{kind}.delta", "delta": piece} for piece in reply.pieces(text))
+        yield from ({"type": "response.output_item.done", "item": item} for item in response["output"])
+        if not reply.fault:
+            yield {"type": f"response.{response['status']}", "response": response}
+
+
+@dataclass
 class Anthropic(Provider):
     thoughts: dict = field(default_factory=dict)
     """For each call's id, the thinking blocks that were sent with it."""
+    account: str = ""
+    """A signature is good for one account, and for the system prompt, tools and messages that came before it."""
     PATH = "/v1/messages"
 
     def check(self, body):
@@ -243,6 +369,8 @@ class Anthropic(Provider):
         for at, message in enumerate(body["messages"]):
             blocks = message["content"]
             rule(message["role"] == ("user", "assistant")[at % 2], "Roles must alternate, from the user.")
+            signatures = {block["signature"] for block in blocks if block["type"] == "thinking"}
+            rule(signatures <= {self.signature(body, at)}, BOUND)
             rule(blocks, "All messages must have non-empty content.")
             rule(all(b["text"].strip() for b in blocks if b["type"] == "text"), "Text must not be blank.")
             results = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
@@ -254,6 +382,9 @@ class Anthropic(Provider):
             first = body["messages"][-2]["content"][0]
             rule("thinking" in first["type"], "A final assistant message must start with a thinking block.")
 
+    def signature(self, body, at=None):
+        return signature_of(self.account, body.get("system"), body.get("tools"), body["messages"][:at])
+
     def check_use(self, use, blocks, seen):
         rule(re.fullmatch(r"[\w-]+", use["id"], re.ASCII), "tool_use.id does not match the pattern.")
         rule(use["id"] not in seen, "tool_use ids must be unique.")
@@ -261,7 +392,7 @@ class Anthropic(Provider):
         rule(NAME.fullmatch(use["name"]), "tool_use.name does not match the pattern.")
         rule(isinstance(use["input"], dict), "tool_use.input must be an object.")
         thoughts = [block for block in blocks if "thinking" in block["type"]]
-        rule(thoughts == self.thoughts.get(use["id"], thoughts), "Thinking blocks cannot be modified.")
+        rule(thoughts in ([], self.thoughts.get(use["id"], thoughts)), "Thinking blocks cannot be modified.")
         return use["id"]
 
     def frame(self, event):
@@ -269,7 +400,7 @@ class Anthropic(Provider):
 
     def whole(self, reply):
         thoughts = [
-            {"type": "thinking", "thinking": reply.thinking, "signature": f"signed/{len(self.requests)}=="},
+            {"type": "thinking", "thinking": reply.thinking, "signature": self.signature(self.requests[-1])},
             {"type": "redacted_thinking", "data": "c2VhbGVk"},
         ] * bool(reply.thinking)
         blocks = [*thoughts, {"type": "text", "text": reply.text}]
@@ -313,6 +444,10 @@ async def _serving(provider, path):
 
 def openai_server(script, **options):
     return _serving(OpenAI(list(script), **options), "/v1")
+
+
+def responses_server(script, **options):
+    return _serving(Responses(list(script), **options), "/v1")
 
 
 def anthropic_server(script, **options):

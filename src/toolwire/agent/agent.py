@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from toolwire.agent.model import Answers, Message, Model, ModelError, Prompt, Text, Thinking, Turn
 from toolwire.agent.selector import ToolSelector
@@ -51,12 +52,14 @@ Event: TypeAlias = Text | Thinking | Calling | Called | Outcome
 
 class _Chosen(NamedTuple):
     asked: ToolCall
+    meant: ToolCall
+    """The same, unless the model asked through `call_tool`."""
     tool: ToolInfo | None
     call: Call
 
     @property
     def name(self) -> str:
-        return self.tool.name if self.tool else self.asked.name
+        return self.tool.name if self.tool else self.meant.name
 
 
 class Agent:
@@ -100,7 +103,7 @@ class Agent:
         self._approve = approve
         self._max_steps = max_steps
         self._max_characters = max_result_characters
-        self._selector = ToolSelector(access, max_tools)
+        self._selector = ToolSelector(access, max_tools, is_fixed=getattr(model, "needs_fixed_tools", False))
         self._is_running = False
 
     async def run(self, question: str) -> Outcome:
@@ -123,7 +126,7 @@ class Agent:
 
     async def _steps(self, question: str) -> AsyncGenerator[Event]:
         await self._selector.refresh(question)
-        self.history.append(Prompt(question))
+        self.history.append(Prompt(question, self._today()))
         system, calls = self._system(), list[Called]()
         for _ in range(self._max_steps):
             turn = None
@@ -157,21 +160,27 @@ class Agent:
         yield Outcome(messages.text("agent.step_limit", steps=self._max_steps), "step_limit", calls)
 
     def _system(self) -> str:
+        """The same for the whole conversation, since signed thinking and providers' caches depend on it."""
+        began = next(
+            message.today for message in self.history if isinstance(message, Prompt) and message.today
+        )
+        return f"{self._instructions}\n\n{began}".strip()
+
+    def _today(self) -> str:
         now = datetime.datetime.now(self._zone) if self._zone else datetime.datetime.now().astimezone()
         zone = f"{self._zone or now.tzname()}, UTC{now.isoformat(timespec='minutes')[16:]}"
         tomorrow = now.date() + datetime.timedelta(days=1)
-        today = messages.text("agent.today", now=now, zone=zone, tomorrow=tomorrow)
-        return f"{self._instructions}\n\n{today}".strip()
+        return messages.text("agent.today", now=now, zone=zone, tomorrow=tomorrow)
 
     def _choose(self, asked: ToolCall) -> _Chosen:
-        tool = self._selector.find(asked.name)
+        meant = self._selector.unwrapped(asked)
+        tool = self._selector.find(meant.name)
         if tool is None:
-            return _Chosen(asked, None, Call(asked.name, asked.arguments))
+            return _Chosen(asked, meant, None, Call(meant.name, meant.arguments))
         # What was judged to need no approval, or was approved, is what runs.
         version = (tool.version or None) if self._approve else None
-        return _Chosen(
-            asked, tool, Call(tool.id, self._selector.offered.restore(tool, asked.arguments), version)
-        )
+        arguments = self._selector.offered.restore(tool, meant.arguments)
+        return _Chosen(asked, meant, tool, Call(tool.id, arguments, version))
 
     async def _run_turn(self, turn: Turn, chosen: list[_Chosen]) -> list[Result]:
         """The history gets an answer for each call even if this is cancelled, so the conversation can go on."""
@@ -180,7 +189,7 @@ class Agent:
             to_send = []
             for index, choice in enumerate(chosen):
                 if choice.tool is None:
-                    results[index] = self._selector.unknown(choice.asked.name)
+                    results[index] = self._selector.unknown(choice.meant.name)
                 elif choice.tool is self._selector.search_tool:
                     results[index] = await self._selector.search(choice.call)
                 elif await self._is_approved(choice.tool, choice.call):
@@ -196,12 +205,11 @@ class Agent:
                 results[index] = result
             return results
         finally:
-            answer = self._selector.offered.answer
-            pairs = zip(chosen, results, strict=True)
-            self.history += [
-                turn,
-                Answers([answer(choice.asked, result, self._max_characters) for choice, result in pairs]),
+            answers = [
+                replace(self._selector.answer(choice.meant, result, self._max_characters), call=choice.asked)
+                for choice, result in zip(chosen, results, strict=True)
             ]
+            self.history += [turn, Answers(answers)]
 
     async def _is_approved(self, tool: ToolInfo, call: Call) -> bool:
         if self._approve is None or tool.effect == "read":

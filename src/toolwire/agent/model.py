@@ -18,6 +18,8 @@ class Prompt(msgspec.Struct, frozen=True, tag=True):
     """What the user said."""
 
     text: str
+    today: str = ""
+    """The date and time when it was said, as a sentence. That of the first prompt is in the system prompt."""
 
 
 class Turn(msgspec.Struct, frozen=True, tag=True):
@@ -51,6 +53,8 @@ class Thinking(msgspec.Struct, frozen=True):
 
 
 class Model(Protocol):
+    """One whose `needs_fixed_tools` is true is offered the same tools after a search as before it."""
+
     def reply(
         self, system: str, history: Sequence[Message], tools: Exports
     ) -> AsyncGenerator[Text | Thinking | Turn]:

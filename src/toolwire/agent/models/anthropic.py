@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import aclosing
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -15,7 +16,7 @@ from toolwire.agent.models.endpoint import (
     check_finish,
     stream_events,
 )
-from toolwire.agent.models.replay import CallIds, Step, replay
+from toolwire.agent.models.replay import Conversation, Step, refuses_reasoning
 from toolwire.core.errors import require
 from toolwire.core.values import Json, JsonObject, to_text
 from toolwire.wire.providers import Exports
@@ -25,10 +26,13 @@ if TYPE_CHECKING:
     import anthropic
 
 _REPLY_TOKENS = 8192
+_THINKING = ("thinking", "redacted_thinking")
 
 
 class AnthropicModel:
     """A model behind Anthropic's Messages API. `request` goes into each request."""
+
+    needs_fixed_tools = True
 
     def __init__(
         self, name: str, *, base_url: str | None = None, api_key: str | None = None, **request: Any
@@ -56,35 +60,45 @@ class AnthropicModel:
             default_headers=self._endpoint.header_overrides(anthropic.Omit()),
             **self._credential,
         )
-        origin = f"anthropic {client.base_url.host}"
-        messages = _messages_of(replay(history, origin, CallIds(legal="[A-Za-z0-9_-]+")))
-        request = self._request(system, messages, tools)
-        reply = _AnthropicReply()
+        conversation_of = partial(
+            Conversation,
+            system,
+            history,
+            tools.definitions("anthropic"),
+            f"anthropic {client.base_url.host}",
+            legal_id="[A-Za-z0-9_-]+",
+        )
+        conversation, reply = conversation_of(), _AnthropicReply()
         with as_model_errors(anthropic, self._endpoint, client.base_url.netloc.decode()):
-            async with aclosing(
-                stream_events(await client.messages.create(stream=True, **request))
-            ) as stream:
-                async for event in stream:
+            try:
+                stream = await client.messages.create(stream=True, **self._request(conversation))
+            except anthropic.BadRequestError as refusal:
+                if not refuses_reasoning(refusal):
+                    raise
+                conversation = conversation_of(is_afresh=True)
+                stream = await client.messages.create(stream=True, **self._request(conversation))
+            async with aclosing(stream_events(stream)) as events:
+                async for event in events:
                     for piece in reply.feed(event):
                         yield piece
-        yield reply.finish(origin, CallIds(history))
+        yield reply.finish(conversation)
 
     async def close(self) -> None:
         client, self._client = self._client, None
         if client:
             await client.close()
 
-    def _request(self, system: str, messages: list[JsonObject], tools: Exports) -> JsonObject:
-        fields = dict(self._endpoint.fields)
+    def _request(self, conversation: Conversation) -> JsonObject:
+        fields, messages = dict(self._endpoint.fields), _messages_of(conversation.parts)
         budget = (fields.get("thinking") or {}).get("budget_tokens", 0)
         if budget and _began_without_thinking(messages):
             del fields["thinking"]  # it cannot be switched on in the middle of tool use
         request: JsonObject = {"model": self.name, "messages": messages, "extra_body": fields}
         request["max_tokens"] = fields.pop("max_tokens", None) or budget + _REPLY_TOKENS
-        if system.strip():
-            request["system"] = system
-        if definitions := list(tools.definitions("anthropic")):
-            request["tools"] = definitions
+        if conversation.system.strip():
+            request["system"] = conversation.system
+        if conversation.definitions:
+            request["tools"] = conversation.definitions
         return request | self._endpoint.options
 
 
@@ -127,7 +141,7 @@ def _began_without_thinking(messages: Sequence[JsonObject]) -> bool:
         if messages[at]["content"][0]["type"] != "tool_result":
             break
         first = messages[at - 1]["content"][0]["type"]
-        if first in ("thinking", "redacted_thinking"):
+        if first in _THINKING:
             return False
     return first is not None
 
@@ -169,12 +183,12 @@ class _AnthropicReply:
                 return self._extend(event.index, event.delta)
         return []
 
-    def finish(self, origin: str, ids: CallIds) -> Turn:
+    def finish(self, conversation: Conversation) -> Turn:
         check_finish(self._finish)
         blocks = list(self._blocks.values())
         calls = [
             ToolCall(
-                ids.unique(str(block.get("id") or "")),
+                conversation.new_ids.unique(str(block.get("id") or "")),
                 str(block.get("name") or ""),
                 self._arguments[index] or to_text(block.get("input") or {}),
             )
@@ -182,7 +196,8 @@ class _AnthropicReply:
             if block["type"] == "tool_use"
         ]
         text = "".join(block.get("text", "") for block in blocks)
-        return Turn(text, calls, {"origin": origin, "blocks": blocks})
+        is_bound = any(block["type"] in _THINKING for block in blocks)
+        return Turn(text, calls, conversation.native({"blocks": blocks}, is_bound=is_bound))
 
     def _start(self, index: int, block: JsonObject) -> list[Text | Thinking]:
         if "type" not in block or index in self._blocks:

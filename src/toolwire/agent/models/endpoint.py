@@ -16,7 +16,17 @@ from toolwire.wire.providers.formats import WHOLE_ENDINGS
 
 _SDK_OPTIONS = ("extra_headers", "extra_query", "timeout")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-_RESERVED = ("model", "messages", "system", "tools", "stream", "n")
+_RESERVED = (
+    "model",
+    "messages",
+    "system",
+    "tools",
+    "stream",
+    "n",
+    "input",
+    "instructions",
+    "previous_response_id",
+)
 
 if TYPE_CHECKING:
     import anthropic
@@ -28,6 +38,7 @@ _FILTERED = "The model's reply was stopped by the provider's content filter."
 _STOPS = {
     "length": _CUT_OFF,
     "max_tokens": _CUT_OFF,
+    "max_output_tokens": _CUT_OFF,
     "model_context_window_exceeded": _TOO_LONG,
     "content_filter": _FILTERED,
     "sensitive": _FILTERED,

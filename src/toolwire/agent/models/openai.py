@@ -1,22 +1,29 @@
-"""OpenAI's chat completions, as any compatible server offers them, with native tool calls or prompted ones."""
+"""A model at OpenAI or a compatible server: the choice of its API, and the requests of chat completions."""
 
+import re
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from toolwire.agent.model import Message, Prompt, Text, Thinking, Turn
 from toolwire.agent.models.endpoint import ModelEndpoint, as_model_errors, is_too_long, stream_events
 from toolwire.agent.models.openai_reply import OpenAIReply
-from toolwire.agent.models.replay import CallIds, Step, replay
+from toolwire.agent.models.openai_responses import ResponsesReply, needs_responses, write_request
+from toolwire.agent.models.replay import Conversation, Step, refuses_reasoning
 from toolwire.core import messages
-from toolwire.core.errors import require
+from toolwire.core.errors import ConfigError, require
 from toolwire.core.values import JsonObject, to_text
-from toolwire.wire.providers import Exports
+from toolwire.wire.providers import Exports, Format
+from toolwire.wire.tool_calls import holds_reference
 
 if TYPE_CHECKING:
     import openai
 
 _Workaround = Callable[[JsonObject], None]
+
+_SAYS_USE_RESPONSES = re.compile(r"v1/responses|responses (api|endpoint)", re.IGNORECASE)
+_NO_SUCH_ROUTE = (404, 405, 501)
 
 
 def _without_parallel_calls(request: JsonObject) -> None:
@@ -36,15 +43,33 @@ def _with_unsigned_calls(request: JsonObject) -> None:
             call.setdefault("extra_content", unsigned)
 
 
-# DeepSeek and Gemini demand their own fields even on the turns that another model made.
-_WORKAROUNDS = {"reasoning_content": _with_blank_reasoning, "thought_signature": _with_unsigned_calls}
+def _with_references_as_text(request: JsonObject) -> None:
+    for message in request["messages"]:
+        if message["role"] == "tool" and holds_reference(message["content"]):
+            message["content"] = to_text({"output": message["content"]})
+
+
+# By a word of the refusal. DeepSeek and Gemini demand their own fields even on the turns that another model made.
+_WORKAROUNDS = {
+    "reasoning_content": _with_blank_reasoning,
+    "thought_signature": _with_unsigned_calls,
+    "display_name": _with_references_as_text,
+}
+
+
+class _Opened(NamedTuple):
+    conversation: Conversation
+    stream: "openai.AsyncStream[Any]"
+    reply: OpenAIReply | ResponsesReply
 
 
 class OpenAIModel:
     """A model behind an OpenAI-compatible endpoint.
 
-    `prompted` describes the tools in the system prompt, for a model without native tool calls.
-    `request` goes into call request.
+    Args:
+        prompted: Describe the tools in the system prompt, for a model without native tool calls.
+        api: By default chat completions, unless the model is known or said by its server to need "responses".
+        request: Fields of each request.
     """
 
     def __init__(
@@ -54,6 +79,7 @@ class OpenAIModel:
         base_url: str | None = None,
         api_key: str | None = None,
         prompted: bool = False,
+        api: Literal["chat", "responses"] | None = None,
         **request: Any,
     ) -> None:
         require("openai", "openai", "An OpenAI-compatible model")
@@ -63,9 +89,16 @@ class OpenAIModel:
         )
         if not (self._endpoint.key or self._endpoint.base_url):
             raise self._endpoint.unconfigured
+        if api not in (None, "chat", "responses") or (prompted and api == "responses"):
+            raise ConfigError('api is "chat" or "responses", and a prompted model takes only "chat".')
+        self.needs_fixed_tools = "claude" in name.lower()
         self._prompted = prompted
+        self._may_switch = api is None and not prompted
+        self._uses_responses = api == "responses" or (
+            self._may_switch and needs_responses(name, self._endpoint.fields)
+        )
         self._client: openai.AsyncOpenAI | None = None
-        self._workarounds: list[_Workaround] = []
+        self._workarounds: list[_Workaround] = [_with_references_as_text] if "gemini" in name.lower() else []
 
     async def reply(
         self, system: str, history: Sequence[Message], tools: Exports
@@ -78,24 +111,25 @@ class OpenAIModel:
             api_key=endpoint.key or "none",  # the SDK insists on one
             default_headers=endpoint.header_overrides(openai.Omit(), "OpenAI-Organization", "OpenAI-Project"),
         )
-        origin = f"openai {client.base_url.host}"
-        definitions = list(tools.definitions("openai"))
-        conversation = replay(history, origin, CallIds())
-        request: JsonObject
-        if self._prompted:
-            request = {"messages": _prompted_messages(system, conversation, definitions)}
-        else:
-            request = {"messages": _messages(system, conversation, _native)}
-            request |= {"tools": definitions, "parallel_tool_calls": True} if definitions else {}
-        reply = OpenAIReply(
-            {tool["function"]["name"]: tool["function"]["parameters"] for tool in definitions}
-        )
+        ask = partial(self._open, client, system, history, tools)
         with as_model_errors(openai, endpoint, client.base_url.netloc.decode()):
-            async with aclosing(stream_events(await self._open(client, request))) as chunks:
-                async for chunk in chunks:
-                    for piece in reply.feed(chunk):
+            uses_responses = self._uses_responses
+            try:
+                opened = await ask(uses_responses)
+            except openai.APIStatusError as refusal:
+                if refuses_reasoning(refusal):
+                    opened = await ask(uses_responses, is_afresh=True)
+                elif self._may_switch and _is_wrong_api(refusal, uses_responses):
+                    opened = await ask(not uses_responses)
+                    self._uses_responses = not uses_responses
+                else:
+                    raise
+            async with aclosing(stream_events(opened.stream)) as events:
+                async for event in events:
+                    for piece in opened.reply.feed(event):
                         yield piece
-        for item in reply.finish(origin, CallIds(history)):
+            ending = opened.reply.finish(opened.conversation)
+        for item in ending:
             yield item
 
     async def close(self) -> None:
@@ -103,7 +137,34 @@ class OpenAIModel:
         if client:
             await client.close()
 
-    async def _open(self, client: "openai.AsyncOpenAI", request: JsonObject) -> "openai.AsyncStream[Any]":
+    async def _open(
+        self,
+        client: "openai.AsyncOpenAI",
+        system: str,
+        history: Sequence[Message],
+        tools: Exports,
+        uses_responses: bool,
+        *,
+        is_afresh: bool = False,
+    ) -> _Opened:
+        format: Format = "openai-responses" if uses_responses else "openai"
+        definitions, origin = tools.definitions(format), f"{format} {client.base_url.host}"
+        conversation = Conversation(system, history, definitions, origin, is_afresh=is_afresh)
+        if uses_responses:
+            request = write_request(self.name, conversation, self._endpoint.fields) | self._endpoint.options
+            stream = await client.responses.create(stream=True, **request)
+            return _Opened(conversation, stream, ResponsesReply())
+        if self._prompted:
+            request = {"messages": _prompted_messages(system, conversation.parts, definitions)}
+        else:
+            request = {"messages": _messages(system, conversation.parts, _native)}
+            request |= {"tools": definitions, "parallel_tool_calls": True} if definitions else {}
+        schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in definitions}
+        return _Opened(conversation, await self._open_chat(client, request), OpenAIReply(schemas))
+
+    async def _open_chat(
+        self, client: "openai.AsyncOpenAI", request: JsonObject
+    ) -> "openai.AsyncStream[Any]":
         """Only a refusal tells which server this is. Each concession is tried once, and kept if it helped."""
         import openai
 
@@ -127,12 +188,22 @@ class OpenAIModel:
                 # Not every server that refuses this field names it.
                 if "parallel_tool_calls" in request.keys() - fields.keys():
                     untried.append(_without_parallel_calls)
-                if not untried or is_too_long(refusal.body):
+                is_explained = _is_wrong_api(refusal, uses_responses=False) or refuses_reasoning(refusal)
+                if not untried or is_explained or is_too_long(refusal.body):
                     raise
                 workarounds.append(untried[0])
             else:
                 self._workarounds = workarounds
                 return stream
+
+
+def _is_wrong_api(refusal: "openai.APIStatusError", uses_responses: bool) -> bool:
+    """A proxy may lack the Responses API, and OpenAI names that API where chat completions will not do."""
+    return (
+        refusal.status_code in _NO_SUCH_ROUTE
+        if uses_responses
+        else bool(_SAYS_USE_RESPONSES.search(str(refusal)))
+    )
 
 
 def _prompted_messages(

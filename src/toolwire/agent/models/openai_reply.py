@@ -6,7 +6,7 @@ import msgspec
 
 from toolwire.agent.model import ModelError, Text, Thinking, Turn
 from toolwire.agent.models.endpoint import ErrorInStream, check_finish
-from toolwire.agent.models.replay import CallIds, as_object
+from toolwire.agent.models.replay import Conversation, as_object
 from toolwire.agent.models.tags import TagScanner
 from toolwire.core.values import Json, JsonObject, decode, to_text
 from toolwire.wire.tool_calls import ToolCall
@@ -36,6 +36,7 @@ class _Delta(msgspec.Struct):
     refusal: str | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
+    reasoning_details: list[JsonObject] | None = None
     tool_calls: list[_Fragment] | None = None
     extra_content: Json = None
 
@@ -91,14 +92,20 @@ class OpenAIReply:
         for key in ("reasoning_content", "reasoning"):
             if (reasoning := getattr(delta, key)) is not None:
                 self._echoed[key] = self._echoed.get(key, "") + reasoning
-        thought, text = delta.reasoning_content or delta.reasoning, delta.content
+        details = delta.reasoning_details or []
+        for detail in details:
+            _add_detail(
+                self._echoed.setdefault("reasoning_details", []), detail, is_piece=delta is choice.delta
+            )
+        detailed = "".join(str(detail.get("text") or detail.get("summary") or "") for detail in details)
+        thought, text = delta.reasoning_content or delta.reasoning or detailed, delta.content
         if isinstance(text, list):
             thought = thought or "".join(inner.text for part in text for inner in part.thinking)
             text = "".join(part.text for part in text)
         pieces: list[Text | Thinking] = [Thinking(thought)] if thought else []
         return pieces + self._scanner.feed(text or delta.refusal or "")
 
-    def finish(self, origin: str, ids: CallIds) -> list[Text | Thinking | Turn]:
+    def finish(self, conversation: Conversation) -> list[Text | Thinking | Turn]:
         check_finish(self._finish)
         pieces = self._scanner.feed("", last=True)
         calls = [ToolCall(call.id, call.name, call.arguments) for call in self._calls]
@@ -109,12 +116,12 @@ class OpenAIReply:
         ]
         if not all(call.name for call in self._calls) or (self._finish == "tool_calls" and not calls):
             raise ModelError("The model made a tool call, but its server did not send the call whole.")
-        native = {
-            "origin": origin,
-            "message": self._echoed,
-            "extra_content": [call.extra_content for call in self._calls],
-        }
-        calls = [msgspec.structs.replace(call, id=ids.unique(call.id)) for call in calls]
+        details = self._echoed.get("reasoning_details", ())
+        native = conversation.native(
+            {"message": self._echoed, "extra_content": [call.extra_content for call in self._calls]},
+            is_bound=any(str(detail.get("format")).startswith("anthropic") for detail in details),
+        )
+        calls = [msgspec.structs.replace(call, id=conversation.new_ids.unique(call.id)) for call in calls]
         return [*pieces, Turn(self._scanner.text, calls, native)]
 
     def _add(self, fragment: _Fragment) -> None:
@@ -150,3 +157,18 @@ class OpenAIReply:
         is_summary = bool(id) and id == call.id and arguments == call.arguments
         is_named = bool(name) or call.named_again
         return is_named and not is_summary and arguments.lstrip().startswith("{") and call.is_whole()
+
+
+def _add_detail(details: list[JsonObject], detail: JsonObject, *, is_piece: bool) -> None:
+    """OpenRouter streams a block of reasoning in pieces, with its signature last, and takes it back only whole."""
+    key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(str(detail.get("type")))
+    last = details[-1] if details else {}
+    is_same_block = all(last.get(mark) == detail.get(mark) for mark in ("type", "index"))
+    is_closed = (
+        last.get("signature") and detail.get("signature") != last["signature"] and key and detail.get(key)
+    )
+    if key is None or not is_piece or not is_same_block or is_closed:
+        details.append(dict(detail))
+        return
+    last |= {name: value for name, value in detail.items() if value and name != key}
+    last[key] = f"{last.get(key) or ''}{detail.get(key) or ''}"
