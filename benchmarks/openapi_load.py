@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import socket
 import tempfile
 import time
 from pathlib import Path
@@ -50,9 +51,9 @@ def operation(method, index):
     return {"description": PROSE * 10, "responses": {"200": holding(f"Thing{index}")}, **body}
 
 
-async def load(file):
+async def load(file, port):
     settings = file.with_name("toolwire.toml")
-    settings.write_text(f'[sources.api]\nopenapi = "{file.name}"\nbase_url = "http://127.0.0.1:9"\n')
+    settings.write_text(f'[sources.api]\nopenapi = "{file.name}"\nbase_url = "http://127.0.0.1:{port}"\n')
     start = time.perf_counter()
     async with Gateway(settings) as service, Access(service) as access:
         seconds = time.perf_counter() - start
@@ -67,8 +68,8 @@ def run(options: Options) -> None:
         "api.json": json.dumps(described, indent=2),
         "api.yaml": yaml.dump(described, Dumper=yaml.CSafeDumper),
     }
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as api:
         for name, text in texts.items():
             (file := Path(folder, name)).write_text(text, encoding="utf-8")
-            rows.append(asyncio.run(load(file)))
+            rows.append(asyncio.run(load(file, api.getsockname()[1])))
     print_table("openapi: a generated document, from file to tools", ["File", "MB", "Tools", "Seconds"], rows)

@@ -114,13 +114,13 @@ async def serving(service, port=0, **options):
 
 
 @asynccontextmanager
-async def mock(handler, port=0):
+async def mock(handler, port=0, tls=None):
     """The URL of a server on which `handler` answers every request."""
     runner = web.ServerRunner(web.Server(handler), shutdown_timeout=0.1)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", port).start()
+    await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start()
     try:
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
 

@@ -3,8 +3,7 @@
 import asyncio
 import json
 import re
-from contextlib import asynccontextmanager
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import pytest
 from aiohttp import web
@@ -12,87 +11,10 @@ from fastapi import Cookie, FastAPI, Form, Header, HTTPException, Query
 from pydantic import BaseModel, field_validator
 from uvicorn import Config, Server
 
+from tests.sources.apis import FORM, INTEGER, SECRETS, TEXT, holding, one, parameter, ref, thing
 from tests.support import eventually, free_port, mock, shared
-from toolwire import Access, Code
-from toolwire.gateway.gateway import Gateway
+from toolwire import Code
 from toolwire.server.run import listen, url_of
-
-TEXT, INTEGER = {"type": "string"}, {"type": "integer"}
-FORM = "application/x-www-form-urlencoded"
-SECRETS = 'headers = { Authorization = "Bearer t0ken-value" }\nquery = { api_key = "k3y/value" }'
-
-
-class Seen(NamedTuple):
-    method: str
-    target: str
-    headers: dict
-    body: bytes
-
-
-class Api:
-    def __init__(self, access, health, tools):
-        self.access, self.health, self.seen = access, health, []
-        self.tools = {tool.id.removeprefix("api."): tool for tool in tools}
-
-    async def call(self, arguments=None, name="op"):
-        return await self.access.call(f"api.{name}", arguments or {})
-
-    async def sent(self, arguments=None, name="op"):
-        (await self.call(arguments, name)).unwrap()
-        return self.seen[-1]
-
-
-@pytest.fixture
-def gateway(tmp_path):
-    @asynccontextmanager
-    async def open_gateway(document, settings=""):
-        if isinstance(document, dict | bytes):
-            (tmp_path / "api").write_bytes(
-                document if isinstance(document, bytes) else json.dumps(document).encode()
-            )
-            document = "api"
-        (file := tmp_path / "toolwire.toml").write_text(f"[sources.api]\nopenapi = '{document}'\n{settings}")
-        async with Gateway(file) as service, Access(service) as access:
-            yield Api(access, service.sources[0], await access.list_tools())
-
-    return open_gateway
-
-
-@pytest.fixture
-def api(gateway):
-    """A gateway before a mock that records each request."""
-
-    @asynccontextmanager
-    async def open_api(document, answer=lambda request: web.json_response({}), settings=""):
-        async def handle(request):
-            opened.seen.append(Seen(request.method, request.raw_path, request.headers, await request.read()))
-            return answer(request)
-
-        async with mock(handle) as url, gateway(document, f"base_url = '{url}'\n{settings}") as opened:
-            yield opened
-
-    return open_api
-
-
-def one(path="/x", method="post", schemas=None, **operation):
-    paths = {path: {method: {"operationId": "op", **operation}}}
-    return {"openapi": "3.0.3", "paths": paths, "components": {"schemas": schemas or {}}}
-
-
-def parameter(name, place, schema=TEXT, **more):
-    return {"name": name, "in": place, "schema": schema, **more}
-
-
-def holding(schema, media_type="application/json", **more):
-    return {"content": {media_type: {"schema": schema}}, **more}
-
-
-def ref(name):
-    return {"$ref": f"#/components/schemas/{name}"}
-
-
-def thing(*required, **properties):
-    return {"type": "object", "properties": properties, "required": required}
 
 
 async def test_a_date_is_sent_as_the_example_beside_it_is_written(api):
@@ -215,7 +137,8 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         (YAML.encode("utf-16"), "not UTF-8"),
         (b'{"openapi": "3', "not valid JSON"),
         (b"a: [\n", "not valid YAML at line 2"),
-        (b"<html>", "neither OpenAPI"),
+        (b"{}", "neither OpenAPI"),
+        (b"<!DOCTYPE html>\n<html>", "/v3/api-docs"),
         (BOMB.encode(), "aliases"),
         (b"a: &a [*a]", "alias"),
         (b"- " * 400, "too deeply"),
@@ -306,7 +229,7 @@ async def test_an_object_body_is_flattened(api):
     ],
 )
 async def test_bodies(api, body, arguments, content):
-    async with api(one(method="get", requestBody=body)) as it:
+    async with api(one(requestBody=body)) as it:
         assert content in (await it.sent(arguments)).body
 
 
@@ -398,7 +321,7 @@ async def test_credentials_stay_with_the_apis_origin(api):
     [
         ("post", 400, (40001, "invalid_arguments", "no", False)),
         ("post", 401, (40003, "unauthenticated", "no", False)),
-        ("post", 403, (40003, "forbidden", "no", False)),
+        ("post", 403, (40003, "forbidden", "no", True)),
         ("post", 409, (50001, "conflict", "yes", False)),
         ("post", 408, (50002, "deadline", "no", True)),
         ("post", 429, (50003, "rate_limited", "no", True)),
@@ -418,7 +341,7 @@ async def test_statuses(api, method, status, expected, caplog):
     assert (result.code, result.error.reason, result.error.executed, result.error.retryable) == expected
     assert ("No *** or ***" in result.message) == (status < 500)
     assert "app.js" not in result.message and "t0ken" not in result.message + caplog.text
-    assert status != 429 or result.error.retry_after == 600
+    assert result.error.retry_after == 600
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,14 @@ import contextlib
 import copy
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from typing import Self
+from functools import partial
+from typing import Self, TypeVar
 
 import aiohttp
 import yarl
 
 from toolwire.client import http
+from toolwire.client.budget import AnswerBudget, Share
 from toolwire.core import messages
 from toolwire.core.call import Request
 from toolwire.core.errors import ConfigError, Failure, failure
@@ -22,9 +24,11 @@ from toolwire.core.values import Json, JsonObject, encode
 from toolwire.wire import gbz_access
 from toolwire.wire.gbz_access import Unreadable
 
+T = TypeVar("T")
+
 _LIST_SECONDS = 10.0
 _STREAM_SILENCE_SECONDS = 45.0
-_MAX_ANSWER_BYTES = 256 * MIB
+_MAX_REFUSAL_BYTES = 64 * 1024
 _REASONS = {401: "unauthenticated", 403: "forbidden", 413: "too_large", 429: "rate_limited"}
 _NO_SUCH_ENDPOINT = frozenset({"malformed_request", "invalid_output", "connection_lost"})
 
@@ -40,6 +44,8 @@ class Remote:
         headers: Sent with every request.
         poll_interval: Seconds between syncs with a service that has no update stream.
     """
+
+    _max_list_bytes = _max_result_bytes = 256 * MIB
 
     def __init__(
         self,
@@ -65,6 +71,7 @@ class Remote:
         self._candidates = http.candidates(given)
         """Each an endpoint, and whether it wants the envelope. Only one is left once a list has come."""
         self._session: aiohttp.ClientSession | None = None
+        self._budget = AnswerBudget(self._max_result_bytes)
         self.observer: Callable[[Json], None] = lambda message: None
         """Shown every message that is sent or received."""
 
@@ -74,7 +81,7 @@ class Remote:
     def fresh(self) -> Self:
         """The same service with connections of its own, so that one `Remote` can serve several `Access`es."""
         twin = copy.copy(self)
-        twin._session = None
+        twin._session, twin._budget = None, AnswerBudget(self._max_result_bytes)
         return twin
 
     async def listing(self, ids: Sequence[str] | None, session_id: str) -> Listing:
@@ -83,8 +90,9 @@ class Remote:
         refusals = []
         for candidate in self._candidates:
             try:
-                answer = await self._post(candidate, message, _LIST_SECONDS)
-                listing = gbz_access.read_sync(answer)
+                listing = await self._post(
+                    candidate, message, _LIST_SECONDS, self._max_list_bytes, self._read_list
+                )
             except Unreadable as error:
                 refusals.append(self._unreadable(candidate[0], error))
             except Failure as refusal:
@@ -98,10 +106,12 @@ class Remote:
         raise next((refusal for refusal in refusals if refusal.code == Code.PERMISSION_DENY), refusals[0])
 
     async def invoke(self, request: Request, timeout: float) -> list[Result]:
-        candidate = self._candidates[0]
+        def read(body: bytes) -> list[Result]:
+            return gbz_access.read_results(self.read_message(body), request.calls)
+
+        candidate, message = self._candidates[0], gbz_access.write_invoke(request)
         try:
-            answer = await self._post(candidate, gbz_access.write_invoke(request), timeout, trace_fields())
-            return gbz_access.read_results(answer, request.calls)
+            return await self._post(candidate, message, timeout, self._max_result_bytes, read, trace_fields())
         except Unreadable as error:
             raise self._unreadable(candidate[0], error) from None
 
@@ -117,12 +127,8 @@ class Remote:
         # The stream is open before the sync, so no change can fall between them.
         with contextlib.closing(stream), contextlib.suppress(aiohttp.ClientError, TimeoutError):
             yield None
-            async for data in http.read_events(stream, _MAX_ANSWER_BYTES):
-                try:
-                    ids = gbz_access.read_notice(self.read_message(data))
-                except Unreadable:
-                    ids = None
-                yield ids
+            async for data in http.read_events(stream, self._max_list_bytes):
+                yield await self._budget.parse(len(data), partial(self._read_notice, data))
 
     async def release(self) -> None:
         if self._session is not None:
@@ -134,6 +140,15 @@ class Remote:
         self.observer(message)
         return message
 
+    def _read_list(self, body: bytes) -> Listing:
+        return gbz_access.read_sync(self.read_message(body))
+
+    def _read_notice(self, data: bytes) -> Sequence[str] | None:
+        try:
+            return gbz_access.read_notice(self.read_message(data))
+        except Unreadable:
+            return None
+
     def _connections(self) -> aiohttp.ClientSession:
         if self._session is None:
             self._session = http.open_session(self._headers, self._tls)
@@ -144,18 +159,21 @@ class Remote:
         candidate: tuple[yarl.URL, bool],
         message: JsonObject,
         timeout: float,
+        max_bytes: int,
+        read: Callable[[bytes], T],
         headers: Mapping[str, str] | None = None,
-    ) -> Json:
+    ) -> T:
         url, enveloped = candidate
         self.observer(message)
         body = encode(gbz_access.in_envelope(message) if enveloped else message)
         payload = aiohttp.BytesPayload(body, content_type="application/json")
-        answer = await http.exchange(
-            self._connections(), "POST", url, timeout, _MAX_ANSWER_BYTES, data=payload, headers=headers
-        )
-        if answer.status != 200:
-            raise _refusal(url, answer)
-        return self.read_message(answer.body)
+        with Share(self._budget) as share:
+            answer = await http.exchange(
+                self._connections(), "POST", url, timeout, max_bytes, share, data=payload, headers=headers
+            )
+            if answer.status != 200:
+                raise _refusal(url, answer)
+            return await share.parse(partial(read, answer.body))
 
     @staticmethod
     def _unreadable(url: yarl.URL, error: Unreadable) -> Failure:
@@ -172,7 +190,9 @@ def _read_json(body: bytes) -> Json:
 
 def _refusal(url: yarl.URL, answer: http.Answer) -> Failure:
     with contextlib.suppress(Unreadable):
-        if ours := gbz_access.read_refusal(_read_json(answer.body)):
+        if len(answer.body) <= _MAX_REFUSAL_BYTES and (
+            ours := gbz_access.read_refusal(_read_json(answer.body))
+        ):
             return ours
     said = answer.headers.get("Location") or http.excerpt(answer.body, 200)
     message = messages.text("client.http_status", url=http.shown(url), status=answer.status, said=said)
@@ -180,4 +200,4 @@ def _refusal(url: yarl.URL, answer: http.Answer) -> Failure:
     reason = (
         _REASONS.get(answer.status, "malformed_request") if 300 <= answer.status < 500 else "connection_lost"
     )
-    return failure(reason, message, retry_after=http.retry_after(answer.headers))
+    return failure(reason, http.naming_proxy(message, answer), retry_after=http.retry_after(answer.headers))

@@ -83,7 +83,9 @@ def imported_source(name: str, address: Address, folder: Path, limits: Limits) -
 
         url = _url("gbz185", address.gbz185)
         return UpstreamSource(
-            UpstreamRemote(url, key=address.key, name=name, ca=ca, headers=address.headers), redactor, limits
+            UpstreamRemote(url, limits, key=address.key, name=name, ca=ca, headers=address.headers),
+            redactor,
+            limits,
         )
     if address.openapi is not None:
         from toolwire.sources.openapi import OpenApiSource

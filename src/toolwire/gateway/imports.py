@@ -61,8 +61,8 @@ class SourceRunner:
             await asyncio.wait([self._task])
 
     def _offered(self, offer: SourceTools) -> None:
-        self.restarts += self.offer is not None and self.fault is not None
-        self.offer, self.fault = offer, None
+        self.restarts += self.offer is not None and self.fault is not None and offer.fault is None
+        self.offer, self.fault = offer, offer.fault
         self._on_change()
 
     async def _keep_running(self) -> None:

@@ -81,7 +81,11 @@ class Mount:
 
     async def _import(self, runner: SourceRunner, offer: SourceTools, policy: Policy) -> None:
         # Policies are compared by identity, because two whose success codes are 0 and `false` are equal.
-        if self._imported is not None and self._imported[0] is offer and self._imported[1] is policy:
+        if (
+            self._imported is not None
+            and self._imported[0].tools is offer.tools
+            and self._imported[1] is policy
+        ):
             return
         keeps_ids = self.health.kind == "python"
         try:

@@ -8,11 +8,13 @@ import base64
 import contextlib
 import enum
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import unquote
+
+import regex
 
 from toolwire.core.values import Json, JsonObject, shorten, to_text
 from toolwire.schema.secret_text import (
@@ -23,7 +25,9 @@ from toolwire.schema.secret_text import (
 )
 from toolwire.schema.secrets import MASK
 
-_LINE_LENGTH = 2000
+_LINE_LENGTH, _ERROR_LENGTH = 2000, 20_000
+_LONG_TEXT = 20_000
+"""A search through more than this lets other threads run, which `regex` can and `re` cannot."""
 _SHORTEST_WORD = 4
 _SHORTEST_SETTING = 6
 """Shorter values are flags such as `true`, and hiding them would only garble the text."""
@@ -118,7 +122,9 @@ class Redactor:
         return scrubbed
 
     def error(self, text: str) -> str:
-        return _masked(self._in_errors, text)
+        """Also cut to a length that is quick to search. It is cut again once masked, in case a secret was split."""
+        masked = _masked(self._in_errors, text[: 2 * _ERROR_LENGTH])
+        return shorten(masked, _ERROR_LENGTH)
 
     def line(self, text: str) -> str:
         """For the log: also short, and unable to forge a log line or drive a terminal."""
@@ -128,7 +134,7 @@ class Redactor:
         )
 
     def _has_clue(self, text: str) -> bool:
-        return any(map(text.__contains__, self._clues))
+        return any(clue in text for clue in self._clues)
 
     def _scrubbed(self, value: Json, key: str = "") -> Json:
         if isinstance(value, str) and self._has_clue(value):
@@ -145,21 +151,27 @@ class Redactor:
         text = content.decode(errors="surrogateescape")
         if self._in_data is None or not self._has_clue(text):
             return encoded
-        text = self._in_data.sub(lambda found: _hide(found, "*" * len(found[found.lastindex or 0])), text)
+        text = _masked(self._in_data, text, _hide_in_place)
         return base64.b64encode(text.encode(errors="surrogateescape")).decode()
 
 
-def _any_of(patterns: list[str]) -> re.Pattern[str] | None:
-    return re.compile("|".join(patterns)) if patterns else None
+def _any_of(patterns: list[str]) -> regex.Pattern[str] | None:
+    return regex.compile("|".join(patterns)) if patterns else None
 
 
-def _masked(pattern: re.Pattern[str] | None, text: str) -> str:
-    return text if pattern is None else pattern.sub(_hide, text)
-
-
-def _hide(found: re.Match[str], mask: str = MASK) -> str:
+def _hide(found: regex.Match[str], mask: str = MASK) -> str:
     """Where a pattern has a group, the group is the secret, and what comes before it stays."""
     return found.string[found.start() : found.start(found.lastindex or 0)] + mask
+
+
+def _hide_in_place(found: regex.Match[str]) -> str:
+    return _hide(found, "*" * len(found[found.lastindex or 0]))
+
+
+def _masked(
+    pattern: regex.Pattern[str] | None, text: str, hide: Callable[[regex.Match[str]], str] = _hide
+) -> str:
+    return text if pattern is None else pattern.sub(hide, text, concurrent=len(text) > _LONG_TEXT)
 
 
 def _assignment(name: str, value: str) -> str:

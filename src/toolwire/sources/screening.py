@@ -4,10 +4,12 @@ The gateway's credentials and the backend's stack traces are removed. An answer 
 becomes a failure, although its transport reported a success.
 """
 
+from functools import partial
 from typing import Any
 
 import msgspec
 
+from toolwire.client.budget import LARGE_BYTES, off_loop, require_few_values
 from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.envelope import answer_object
@@ -15,7 +17,7 @@ from toolwire.core.errors import Failure, failure
 from toolwire.core.result import Problem, Reply, Result
 from toolwire.core.stack_traces import without_stack_trace
 from toolwire.core.tool import Handler
-from toolwire.core.values import Json, JsonObject, shorten
+from toolwire.core.values import Json, JsonObject, encode, shorten
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import Stated, stated
 
@@ -27,6 +29,7 @@ _FLAG_FIELDS = ("success", "ok")
 _ERROR_FIELDS = (*MESSAGE_FIELDS, "error", "errors", "errordescription")
 _TRACE_FIELDS = frozenset({*MESSAGE_FIELDS, "error", "exception", "trace", "stack", "stacktrace"})
 _MOST_FIELDS = 30
+_MOST_PROBLEMS, _PROBLEM_LENGTH = 50, 1000
 
 
 class ScreenedHandler:
@@ -41,7 +44,10 @@ class ScreenedHandler:
     async def __call__(self, arguments: JsonObject, ctx: Context) -> Any:
         token = stated.set(self._rules)
         try:
-            return self._answer(await self._handler(arguments, ctx))
+            answer = await self._handler(arguments, ctx)
+            return (
+                await off_loop(partial(self._answer, answer)) if _is_large(answer) else self._answer(answer)
+            )
         except Failure as fault:
             self._clean(fault)
             raise
@@ -60,10 +66,18 @@ class ScreenedHandler:
             raise failure("invalid_output", messages.text("source.answer_too_deep")) from None
         if isinstance(answer, Result) and answer.success_message:
             changes["success_message"] = self._text(answer.success_message)
+        if isinstance(answer, Reply) and answer.message:
+            changes["message"] = self._redactor.data(answer.message)
         return msgspec.structs.replace(answer, **changes)
 
     def _data(self, data: Json) -> Json:
-        if self._finds_failures and (fault := plain_failure(answer_object(data))):
+        text = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
+        if isinstance(text, str) and len(text) > LARGE_BYTES:
+            # So long a text is no plain failure. One in an envelope is parsed here, off the event loop.
+            if self._rules.envelope is not None:
+                require_few_values(text.encode(errors="replace"), len(text))
+                data = answer_object(text) or data
+        elif self._finds_failures and (fault := plain_failure(answer_object(data))):
             raise fault
         data = self._redactor.data(data)
         return without_traces(data) if self._rules.envelope is None and isinstance(data, dict) else data
@@ -75,15 +89,26 @@ class ScreenedHandler:
             detail,
             error_msg=self._text(detail.error_msg),
             error_field=hide(detail.error_field),
-            reason=self._redactor.data(detail.reason),
+            reason=self._redactor.data(shorten(detail.reason, _PROBLEM_LENGTH)),
             problems=tuple(
-                Problem(hide(found.field), self._text(found.message)) for found in detail.problems
+                Problem(
+                    shorten(hide(found.field), _PROBLEM_LENGTH), self._text(found.message, _PROBLEM_LENGTH)
+                )
+                for found in detail.problems[:_MOST_PROBLEMS]
             ),
         )
         fault.args = (fault.detail.error_msg,)
 
-    def _text(self, text: str) -> str:
-        return without_stack_trace(self._redactor.error(text))
+    def _text(self, text: str, length: int | None = None) -> str:
+        masked = self._redactor.error(text)
+        return without_stack_trace(shorten(masked, length) if length else masked)
+
+
+def _is_large(answer: Any) -> bool:
+    try:
+        return len(encode(answer)) > LARGE_BYTES
+    except (ValueError, TypeError, RecursionError):
+        return False  # the service refuses it, and names the cause
 
 
 def folded(name: str) -> str:
@@ -127,8 +152,9 @@ def _folded_fields(answer: JsonObject) -> JsonObject:
 
 
 def _message(said: Json) -> str:
-    if isinstance(said, list) and said:
-        said = said[0]
+    if isinstance(said, list):
+        entries = [entry for entry in said[:_MOST_PROBLEMS] if not isinstance(entry, list)]
+        return "; ".join(filter(None, map(_message, entries)))
     if isinstance(said, dict):
         said = next(filter(None, map(_folded_fields(said).get, MESSAGE_FIELDS)), "")
     return said if isinstance(said, str) else ""

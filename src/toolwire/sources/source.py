@@ -28,6 +28,8 @@ class SourceTools(NamedTuple):
     """Whether the source is a Toolwire service, which has judged its tools' answers already."""
     wrappers: Mapping[str, str] = {}
     """For each tool that is declared to wrap its answers, the `envelope` line that would describe the wrapper."""
+    fault: str | None = None
+    """Why the source counts as down, although its tools are known and their calls are still sent."""
 
 
 class Source(Protocol):

@@ -44,7 +44,7 @@ class UpstreamSource:
                         {} if ids is None else {id: tool for id, tool in self._tools.items() if id not in ids}
                     )
                     self._tools = kept | {tool.id: tool for tool in self._listing.tools}
-                    offer(self._offer())
+                    offer(await asyncio.to_thread(self._offer))
         except Failure as fault:
             raise SourceUnavailable(self._redactor.error(str(fault))) from None
         finally:

@@ -1,15 +1,22 @@
 """The connection to another tool service, for a gateway that passes its results on."""
 
+import contextlib
 from collections.abc import AsyncGenerator, Sequence
+from typing import Any
 
+from toolwire.client.budget import require_few_values
 from toolwire.client.remote import Remote
 from toolwire.core.call import Request
 from toolwire.core.envelope import Envelope
+from toolwire.core.limits import MIB, Limits
 from toolwire.core.numbers import decode_with_decimals, may_lose_digits
 from toolwire.core.result import Result
+from toolwire.core.toolset import Listing
 from toolwire.core.values import Json, JsonObject
 from toolwire.sources.source import stated
 
+_MESSAGE_BYTES = MIB
+"""For what a message holds beside a result, such as corrections."""
 _ITEM_FIELDS = frozenset({"toolId", "toolVersion", "requestId", "costTime"})
 _STATUS_FIELDS = frozenset({"code", "statusCode", "ok", "error", "errorDetail"})
 
@@ -17,12 +24,24 @@ _STATUS_FIELDS = frozenset({"code", "statusCode", "ok", "error", "errorDetail"})
 class UpstreamRemote(Remote):
     """Keeps every digit of a result, and leaves the judging of a tool's own code to the tool's envelope."""
 
-    _calls = 0
-    _is_released = False
+    _max_list_bytes = 32 * MIB
 
-    def changes(self) -> AsyncGenerator[Sequence[str] | None]:
+    def __init__(self, url: str, limits: Limits, **options: Any) -> None:
+        self._max_result_bytes = limits.result_bytes + _MESSAGE_BYTES
+        super().__init__(url, **options)
+        self._calls = 0
         self._is_released = False
-        return super().changes()
+        self._listed_bytes = 0
+        """Of the last whole list and the updates since."""
+
+    async def changes(self) -> AsyncGenerator[Sequence[str] | None]:
+        """Updates could add tools without end, so past the limit of one list the whole list is asked for."""
+        self._is_released = False
+        async with contextlib.aclosing(super().changes()) as changes:
+            async for ids in changes:
+                if ids is None or self._listed_bytes > self._max_list_bytes:
+                    ids, self._listed_bytes = None, 0
+                yield ids
 
     async def invoke(self, request: Request, timeout: float) -> list[Result]:
         self._calls += 1
@@ -39,7 +58,16 @@ class UpstreamRemote(Remote):
         if not self._calls:
             await super().release()
 
+    def _read_list(self, body: bytes) -> Listing:
+        self._listed_bytes += len(body)
+        return super()._read_list(body)
+
+    def _read_notice(self, data: bytes) -> Sequence[str] | None:
+        """A long notice would save nothing over the whole list."""
+        return super()._read_notice(data) if len(data) <= _MESSAGE_BYTES else None
+
     def read_message(self, body: bytes) -> Json:
+        require_few_values(body, self._max_result_bytes)
         message = super().read_message(body)
         if not isinstance(message, dict) or "toolResultList" not in message:
             return message

@@ -17,6 +17,7 @@ from toolwire.agent.models.endpoint import (
     stream_events,
 )
 from toolwire.agent.models.replay import Conversation, Step, refuses_reasoning
+from toolwire.client.proxies import sdk_options
 from toolwire.core.errors import require
 from toolwire.core.values import Json, JsonObject, to_text
 from toolwire.wire.providers import Exports
@@ -59,6 +60,7 @@ class AnthropicModel:
             base_url=self._endpoint.url,
             default_headers=self._endpoint.header_overrides(anthropic.Omit()),
             **self._credential,
+            **sdk_options(self._endpoint.url, anthropic.DefaultAsyncHttpxClient),
         )
         conversation_of = partial(
             Conversation,

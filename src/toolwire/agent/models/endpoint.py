@@ -184,6 +184,9 @@ def as_model_errors(sdk: ModuleType, endpoint: ModelEndpoint, server: str) -> It
     except (sdk.APITimeoutError, httpx2.TimeoutException):
         raise ModelError(f"The model at {server} did not answer in time.") from None
     except (sdk.APIConnectionError, httpx2.RequestError) as error:
+        if isinstance(error.__cause__, httpx2.ProxyError):
+            why = _quoted(str(error.__cause__), endpoint)
+            raise ModelError(f"The proxy did not pass the request on to {server}. ({why})") from None
         if isinstance(error.__cause__, httpx2.ConnectError):
             why = _quoted(str(error.__cause__), endpoint)
             raise ModelError(

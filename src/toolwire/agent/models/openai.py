@@ -11,6 +11,7 @@ from toolwire.agent.models.endpoint import ModelEndpoint, as_model_errors, is_to
 from toolwire.agent.models.openai_reply import OpenAIReply
 from toolwire.agent.models.openai_responses import ResponsesReply, needs_responses, write_request
 from toolwire.agent.models.replay import Conversation, Step, refuses_reasoning
+from toolwire.client.proxies import sdk_options
 from toolwire.core import messages
 from toolwire.core.errors import ConfigError, require
 from toolwire.core.values import JsonObject, to_text
@@ -110,6 +111,7 @@ class OpenAIModel:
             base_url=endpoint.url,
             api_key=endpoint.key or "none",  # the SDK insists on one
             default_headers=endpoint.header_overrides(openai.Omit(), "OpenAI-Organization", "OpenAI-Project"),
+            **sdk_options(endpoint.url, openai.DefaultAsyncHttpxClient),
         )
         ask = partial(self._open, client, system, history, tools)
         with as_model_errors(openai, endpoint, client.base_url.netloc.decode()):

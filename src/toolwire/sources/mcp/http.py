@@ -11,6 +11,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from toolwire.client.http import CONNECT_SECONDS, parse_url, retry_after, trust
+from toolwire.client.proxies import Proxies, Proxy
 from toolwire.core import messages
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.limits import Limits
@@ -22,9 +23,9 @@ from toolwire.sources.source import SourceUnavailable
 # Below uvicorn's and Node's five seconds, so that a write is not sent into a socket that is closing.
 _POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4.0)
 _FAREWELL = httpx2.Timeout(1.0)
-_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _OVERSIZED_EVENT = "SSE stream failed"  # the SDK has no type or code for it
-_REFUSALS = {401: "forbidden", 403: "forbidden", 413: "too_large", 429: "rate_limited"}
+_REFUSALS = {401: "forbidden", 403: "forbidden", 407: "unreachable", 413: "too_large", 429: "rate_limited"}
 _CREDENTIALS = "Check the credentials in the source's headers"
 _ENDPOINT = (
     "Check the URL's path, which is often /mcp. An endpoint of the old HTTP+SSE transport, often /sse, "
@@ -51,17 +52,19 @@ class HttpSource(McpSource):
         self._origin = parse_url(url).origin()  # hosted servers put secrets in the path too
         self._headers = {header: value.strip() for header, value in headers.items()}
         self._ca = ca
+        self._proxy: Proxy | None = None
 
     @asynccontextmanager
     async def _open(self) -> AsyncIterator[Transport]:
         try:
-            tls = trust(self._ca)
+            tls, self._proxy = trust(self._ca), Proxies().choose(self._origin)
         except ConfigError as error:
             raise SourceUnavailable(str(error)) from None
         async with httpx2.AsyncClient(
             headers=httpx2.Headers({"Accept-Encoding": "identity", **self._headers}, encoding="utf-8"),
             verify=tls,
             trust_env=False,
+            proxy=self._proxy and str(self._proxy.url),
             limits=_POOL,
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             event_hooks={"request": [_bound_farewell], "response": [self._on_response]},
@@ -89,6 +92,7 @@ class HttpSource(McpSource):
 
     def _explain(self, error: Exception, exchange: McpExchange) -> str | None:
         where, cause, status = f"at {self._origin}", error.__cause__, exchange.status or 200
+        where += f", through the proxy in {self._proxy.variable}," if self._proxy else ""
         if isinstance(error, SessionNotFoundError):
             return f"{where} has forgotten the session, as after a restart"
         if isinstance(cause, httpx2.RequestError):

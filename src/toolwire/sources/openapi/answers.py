@@ -1,20 +1,23 @@
 """An HTTP answer as a tool's result, or as a failure that is honest about what may have run."""
 
 import base64
+import codecs
 import logging
 import re
-import time
-from email.utils import mktime_tz, parsedate_tz
+from contextlib import suppress
+from functools import lru_cache
 from http import HTTPStatus
 
-from toolwire.client.http import Answer, retry_after
+from toolwire.client.budget import require_few_values
+from toolwire.client.http import Answer, naming_proxy, retry_after
 from toolwire.core import messages
 from toolwire.core.errors import Failure, failure
 from toolwire.core.numbers import decode_with_decimals
 from toolwire.core.result import Problem, Reply
 from toolwire.core.stack_traces import without_stack_trace
-from toolwire.core.values import Json, shorten, show_path, to_text
+from toolwire.core.values import Json, shorten
 from toolwire.sources.openapi.plan import Plan, charset, essence, is_json, is_text
+from toolwire.sources.openapi.refusals import message_of, problems_of
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import Stated
 
@@ -22,21 +25,21 @@ logger = logging.getLogger("toolwire")
 
 _REFUSALS = {400: "invalid_arguments", 422: "invalid_arguments", 401: "unauthenticated", 403: "forbidden"}
 _REASONS = {status.value: status.name.lower() for status in HTTPStatus}
-_MESSAGE_KEYS = (
-    "detail",
-    "message",
-    "msg",
-    "errmsg",
-    "error_description",
-    "error",
-    "reason",
-    "title",
-    "status",
+# These say where a result is, or that there is more of it.
+_TELLING_HEADER = re.compile(
+    r"(operation-)?location|azure-asyncoperation|link|retry-after|content-range"
+    r"|(.*-)?(total|count|pages?|pagination|paging|pagesize|cursor|continuation|next|prev|has-?more|offset)(-.*)?"
+    r"|.*-total(count|pages)"
 )
-_LIST_KEYS = ("detail", "errors", "violations", "invalid-params", "invalid_params", "details")
-_FIELD_KEYS = ("loc", "field", "param", "parameter", "property", "pointer", "name", "path")
+_WITHHELD_HEADER = re.compile(
+    r"set-cookie2?|(proxy-)?authorization|content-(type|length|encoding)|date|server|x-page-speed|.*rate-?limit.*"
+)
 _PAGE = re.compile(rb"\A<(script|meta|form)\b|<(!doctype html|html|head>)", re.IGNORECASE)
-_MAX_PROBLEMS, _MAX_LENGTH = 20, 500
+_NO_CHARSETS = frozenset({"idna", "punycode"})
+"""Python has decoders of these names, whose time grows with the square of the length."""
+_MAX_LENGTH = 500
+_MAX_REFUSAL_BYTES = 256 * 1024
+_MAX_NAME_LENGTH = 100
 
 
 def is_web_page(answer: Answer) -> bool:
@@ -45,14 +48,59 @@ def is_web_page(answer: Answer) -> bool:
     return start.startswith(b"<") and (is_labelled or _PAGE.search(start) is not None)
 
 
-def result_of(answer: Answer) -> Json:
+def result_of(answer: Answer, plan: Plan, stated: Stated, max_bytes: int) -> Json:
+    """Raises `Failure`. Headers travel in the message, since the data must keep to the API's schema."""
+    result, headers = _body_of(answer, plan, max_bytes), _telling_headers(answer, plan)
+    if not headers:
+        return result
+    reply = result if isinstance(result, Reply) else Reply(result if answer.body else headers)
+    lines = [messages.text("source.api_header", name=name, value=value) for name, value in headers.items()]
+    if stated.envelope is not None:
+        with suppress(Failure):  # the service reports it
+            lines.insert(0, stated.envelope.unwrap(reply.data)[1])
+    return Reply(reply.data, reply.content, "\n".join(filter(None, lines)))
+
+
+def header_text(value: str) -> str:
+    """Bytes that are not UTF-8 are Latin-1, as Java's servers write them."""
+    raw = value.encode(errors="surrogateescape")
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw.decode("latin-1")
+
+
+def _telling_headers(answer: Answer, plan: Plan) -> dict[str, str]:
+    """By their names in lower case. Those that the document declares count too."""
+    found: dict[str, str] = {}
+    for name, value in answer.headers.items():
+        if value and _is_telling(name := name.lower()[:_MAX_NAME_LENGTH], plan.answer_headers):
+            found[name] = f"{found[name]}, {header_text(value)}" if name in found else header_text(value)
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _is_telling(name: str, declared: frozenset[str]) -> bool:
+    return (name in declared or bool(_TELLING_HEADER.fullmatch(name))) and not _WITHHELD_HEADER.fullmatch(
+        name
+    )
+
+
+def _body_of(answer: Answer, plan: Plan, max_bytes: int) -> Json:
     if not answer.body:
         return None
     media_type = essence(answer.headers.get("Content-Type", ""))
     kind = media_type.partition("/")[0]
     if kind not in ("image", "audio") and (text := _text(answer)) is not None:
         # Many APIs mislabel their JSON, but a text such as "007" or "1.10" must stay text.
-        return _parsed(text) if is_json(media_type) or text.lstrip().startswith(("{", "[")) else text
+        # Spring labels a bare string as JSON too, and does not quote it.
+        is_labelled = is_json(media_type) and (
+            not plan.expects_text or text.startswith('"') or text == "null"
+        )
+        if not is_labelled and not text.lstrip().startswith(("{", "[")):
+            return text
+        require_few_values(text.encode(errors="replace"), max_bytes)
+        return _parsed(text)
     data, media_type = base64.b64encode(answer.body).decode(), media_type or "application/octet-stream"
     block: Json = {"type": kind, "data": data, "mimeType": media_type}
     if kind not in ("image", "audio"):
@@ -67,7 +115,9 @@ def _text(answer: Answer) -> str | None:
     """`None` for bytes that are not text in their charset: they are passed on whole, not mangled."""
     media_type = answer.headers.get("Content-Type", "")
     try:
-        text = answer.body.decode(charset(media_type))
+        if codecs.lookup(name := charset(media_type)).name in _NO_CHARSETS:
+            return None
+        text = answer.body.decode(name)
     except (ValueError, LookupError):
         return None
     is_labelled = is_json(media_type) or is_text(media_type)
@@ -82,7 +132,8 @@ def _parsed(text: str) -> Json:
 
 
 def failure_of(answer: Answer, plan: Plan, redactor: Redactor, stated: Stated) -> Failure:
-    status, text = answer.status, _text(answer) or ""
+    status, pause = answer.status, retry_after(answer.headers)
+    text = (_text(answer) or "") if len(answer.body) <= _MAX_REFUSAL_BYTES else ""
     body = _parsed(text)
     if stated.envelope and (fields := stated.envelope.fields_of(body)) is not None:
         if stated.envelope.says_not_run(fields) and status not in (408, 429):
@@ -96,82 +147,35 @@ def failure_of(answer: Answer, plan: Plan, redactor: Redactor, stated: Stated) -
         # Only 503 says that the API turned the request away. After any other it may have acted, and a method
         # alone does not show that acting twice is harmless: some APIs send a text message on a GET.
         transient = stated.has_effect or status == 503
-        return failure(reason, message, executed="unknown", transient=transient, retry_after=_pause(answer))
+        message = naming_proxy(message, answer)
+        return failure(reason, message, executed="unknown", transient=transient, retry_after=pause)
     if status < 400:
-        message = messages.text("source.api_redirect", status=status)
+        location = header_text(answer.headers.get("Location", ""))
+        message = messages.text("source.api_redirect", status=status, location=location)
         return failure("redirected", message, business=True, executed="unknown")
 
     def clean(words: str) -> str:
-        return shorten(" ".join(without_stack_trace(redactor.error(words)).split()), _MAX_LENGTH)
+        return shorten(
+            " ".join(without_stack_trace(redactor.error(words)[: 4 * _MAX_LENGTH]).split()), _MAX_LENGTH
+        )
 
-    problems = [Problem(clean(field), clean(words)) for field, words in _problems(body, plan)[:_MAX_PROBLEMS]]
-    said = [
-        clean(_message(body)),
-        *(f"{problem.field}: {problem.message}".removeprefix(": ") for problem in problems),
-    ]
-    said = [
-        sentence
-        for sentence in said
-        if sentence and not any(other.endswith(f": {sentence}") for other in said)
-    ]
+    problems = [Problem(clean(field), clean(words)) for field, words in problems_of(body, plan)]
+    summary, details = clean(message_of(body)), [problem.message for problem in problems]
+    said = [] if summary in (*details, clean("; ".join(details))) else [summary]
+    said += [f"{problem.field}: {problem.message}".removeprefix(": ") for problem in problems]
+    said = list(filter(None, said))
     if said:
         message = messages.text("source.api_refusal", status=status, said="; ".join(dict.fromkeys(said)))
     if status == 408:
-        return failure("deadline", message, executed="no")
+        return failure("deadline", message, executed="no", retry_after=pause)
     if status == 429:
-        return failure("rate_limited", message, retry_after=_pause(answer))
-    reason = _REFUSALS.get(status) or _REASONS.get(status, "refused")
-    field = next((problem.field for problem in problems if problem.field), "")
-    return failure(reason, message, business=status not in _REFUSALS, field=field, problems=problems)
-
-
-def _pause(answer: Answer) -> float | None:
-    date = parsedate_tz(answer.headers.get("Retry-After", ""))
-    return (
-        max(0.0, mktime_tz(date) - time.time()) if date and date[0] < 10_000 else retry_after(answer.headers)
+        return failure("rate_limited", message, retry_after=pause)
+    return failure(
+        _REFUSALS.get(status) or _REASONS.get(status, "refused"),
+        naming_proxy(message, answer),
+        business=status not in _REFUSALS,
+        field=next((problem.field for problem in problems if problem.field), ""),
+        transient=status == 403 and pause is not None,  # some APIs report a rate limit so
+        retry_after=pause,
+        problems=problems,
     )
-
-
-def _message(body: Json, depth: int = 3) -> str:
-    """Only from the fields that hold a message: others may hold a stack trace. A web page holds none."""
-    if isinstance(body, str):
-        return "" if body.lstrip().startswith("<") else body
-    if not isinstance(body, dict) or not depth:
-        return ""
-    return next(filter(None, (_message(body.get(key), depth - 1) for key in _MESSAGE_KEYS)), "")
-
-
-def _problems(body: Json, plan: Plan) -> list[tuple[str, str]]:
-    """Faulty arguments and what is wrong with each, from the usual shapes of an error."""
-    if not isinstance(body, dict):
-        return []
-    listed = next((body[key] for key in _LIST_KEYS if isinstance(body.get(key), list | dict)), None)
-    if isinstance(listed, list):
-        return [(_field(entry, plan), _message(entry)) for entry in listed if _message(entry)]
-    for candidate in (body, body.get("error"), listed):
-        if (field := _field(candidate, plan)) and re.split(r"[.\[]", field)[0] in plan.slots:
-            return [(field, _message(candidate))]
-    return [
-        (_argument([name], plan), words[0] if words and isinstance(words[0], str) else to_text(words))
-        for name, words in (listed or body).items()
-        if isinstance(words, list) and _argument([name], plan) in plan.slots
-    ]
-
-
-def _field(problem: Json, plan: Plan) -> str:
-    where = next(filter(None, map(problem.get, _FIELD_KEYS)), None) if isinstance(problem, dict) else None
-    if isinstance(where, str):
-        where = where.split("/")[1:] if where.startswith(("/", "#/")) else [where]
-    return _argument(where, plan) if isinstance(where, list) and where else ""
-
-
-def _argument(steps: list[Json], plan: Plan) -> str:
-    """The API's name for a field, as the tool's. FastAPI's begins with the place."""
-    has_place = len(steps) > 1 and steps[0] in ("path", "query", "header", "cookie", "body")
-    place, steps = (steps[0], steps[1:]) if has_place else (None, steps)
-    if place == "body" and plan.body and plan.body.is_whole:
-        steps = ["body", *steps]
-    names = (
-        name for name, slot in plan.slots.items() if slot.name == steps[0] and place in (None, slot.place)
-    )
-    return show_path((next(names, steps[0]), *steps[1:]))

@@ -2,31 +2,39 @@
 
 import base64
 import re
+import string
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import NamedTuple
-from urllib.parse import unquote_plus
+from urllib.parse import quote, unquote_plus
 
 import aiohttp
 import yarl
 
-from toolwire.client.http import Answer, exchange, open_session, trust
+from toolwire.client.budget import AnswerBudget, Share
+from toolwire.client.http import Answer, exchange, open_session, probe, trust
 from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.errors import Failure, failure
-from toolwire.core.limits import MIB, Limits
+from toolwire.core.limits import Limits
+from toolwire.core.result import Reply
 from toolwire.core.tracing import trace_fields
 from toolwire.core.values import Json, JsonObject
-from toolwire.sources.openapi.answers import failure_of, is_web_page, result_of
+from toolwire.sources.openapi.answers import failure_of, header_text, is_web_page, result_of
 from toolwire.sources.openapi.document import READ_METHODS
+from toolwire.sources.openapi.health import Health
 from toolwire.sources.openapi.plan import Place, Plan, escape
 from toolwire.sources.openapi.requests import Request, build
 from toolwire.sources.openapi.servers import is_within, same_origin
+from toolwire.sources.openapi.syntax import MAX_DOCUMENT_BYTES
 from toolwire.sources.redaction import Redactor
+from toolwire.sources.screening import plain_failure
 from toolwire.sources.source import answer_seconds, stated
 
 _MAX_REDIRECTS = 5
-_DOCUMENT_SECONDS, _DOCUMENT_BYTES = 60.0, 128 * MIB
+_DOCUMENT_SECONDS = 60.0
+_BLANKS = frozenset({"", "bearer", "basic"})
 _SIGN_IN = re.compile(
     r"(?<![a-z])(log[-_]?[io]n|sign[-_]?in|sso|cas|o?auth2?|authorize|passport)(?![a-z])", re.IGNORECASE
 )
@@ -51,6 +59,12 @@ class Credentials:
         }
         self.supplied = frozenset((place, name) for place, given in places.items() for name in given if name)
         """The parameters that are therefore no arguments."""
+        self.filled = {
+            (place, name)
+            for place, name in self.supplied
+            if places[place][name].strip().lower() not in _BLANKS
+        }
+        """Those of them that hold something, as `Bearer ${TOKEN:-}` may not."""
 
     def headers(self, own: Mapping[str, str]) -> dict[str, str]:
         merged = {
@@ -61,13 +75,14 @@ class Credentials:
         return merged
 
     def query(self, own: str) -> str:
-        """A redirect may have kept ours already."""
-        kept = [
-            pair
-            for pair in own.split("&")
-            if pair and unquote_plus(pair.partition("=")[0]) not in self._query
-        ]
-        return "&".join([*kept, *(f"{escape(name)}={escape(value)}" for name, value in self._query.items())])
+        """A redirect may have kept ours already. Its query may be signed, so nothing in it is moved or respelled."""
+        pairs, missing = [], dict(self._query)
+        for pair in own.split("&") if own else ():
+            name, _, value = map(unquote_plus, pair.partition("="))
+            if name not in self._query or value == self._query[name]:
+                pairs.append(pair)
+                missing.pop(name, None)
+        return "&".join([*pairs, *(f"{escape(name)}={escape(value)}" for name, value in missing.items())])
 
 
 class Route(NamedTuple):
@@ -76,6 +91,7 @@ class Route(NamedTuple):
     home: yarl.URL
     """The API's own server. An operation may name another."""
     redactor: Redactor
+    lacks_credential: bool
 
 
 class Backend:
@@ -84,17 +100,23 @@ class Backend:
         self._ca = ca
         self._limits = limits
         self._session: aiohttp.ClientSession | None = None
+        self._budget = AnswerBudget(limits.result_bytes)
+        self.health = Health()
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         async with open_session({}, trust(self._ca)) as self._session:
             yield
 
+    async def probe(self, server: yarl.URL) -> None:
+        assert self._session is not None
+        await probe(self._session, server)
+
     async def fetch(self, url: yarl.URL, home: yarl.URL | None) -> tuple[yarl.URL, Answer]:
         """A document, and where its redirects ended. Raises `Failure`."""
         for _ in range(_MAX_REDIRECTS):
             request = Request("GET", url.raw_path, url.raw_query_string, {})
-            answer = await self._send(request, url, home, _DOCUMENT_SECONDS, _DOCUMENT_BYTES)
+            answer = await self._send(request, url, home, _DOCUMENT_SECONDS, MAX_DOCUMENT_BYTES)
             if (target := _redirect(answer, url)) is None:
                 break
             url = target
@@ -107,16 +129,26 @@ class Backend:
             request.headers["Idempotency-Key"] = ctx.idempotency_key
         if {"traceparent", "tracestate"}.isdisjoint(map(str.lower, request.headers)):
             request.headers.update(trace_fields())
-        last, answer = await self._follow(request, route, ctx)
-        if answer.status == 303 and request.method not in ("GET", "HEAD"):
-            return await self._see_other(answer, last, route, ctx)
-        if answer.status < 300 or answer.status == 304:
-            return _result(
-                answer, route.plan, is_sign_in=last is not request and bool(_SIGN_IN.search(last.path))
-            )
-        raise failure_of(answer, route.plan, route.redactor, stated.get())
+        with Share(self._budget) as share:
+            last, answer = await self._follow(request, route, ctx, share)
+            if answer.status == 303 and request.method not in ("GET", "HEAD"):
+                return await self._see_other(answer, last, route, ctx, share)
+            if answer.status >= 300 and answer.status != 304:
+                raise await share.parse(partial(failure_of, answer, route.plan, route.redactor, stated.get()))
+            is_sign_in = last is not request and bool(_SIGN_IN.search(last.path))
+            result = await share.parse(partial(self._result, answer, route.plan, is_sign_in=is_sign_in))
+        if route.lacks_credential and _is_plain_success(result):
+            self.health.note_admitted()
+        return result
 
-    async def _follow(self, request: Request, route: Route, ctx: Context) -> tuple[Request, Answer]:
+    def _result(self, answer: Answer, plan: Plan, *, is_sign_in: bool) -> Json:
+        if (plan.expects_json or is_sign_in) and is_web_page(answer):
+            raise failure("invalid_output", messages.text("source.api_web_page"), executed="unknown")
+        return result_of(answer, plan, stated.get(), self._limits.result_bytes)
+
+    async def _follow(
+        self, request: Request, route: Route, ctx: Context, share: Share
+    ) -> tuple[Request, Answer]:
         """The last request, and its answer.
 
         Redirects are followed within the origin, and only where they say that nothing was done: 307, 308, or any
@@ -126,7 +158,7 @@ class Backend:
         for _ in range(_MAX_REDIRECTS):
             seconds = answer_seconds(ctx, self._limits)
             answer = await self._send(
-                request, route.server, route.home, seconds, max_bytes, trusts_effect=trusts_effect
+                request, route.server, route.home, seconds, max_bytes, share, trusts_effect=trusts_effect
             )
             onward = _redirected(request, answer, route.server)
             if onward is None or not (answer.status in (307, 308) or request.method in ("GET", "HEAD")):
@@ -134,9 +166,11 @@ class Backend:
             request = onward
         return request, answer
 
-    async def _see_other(self, answer: Answer, request: Request, route: Route, ctx: Context) -> Json:
+    async def _see_other(
+        self, answer: Answer, request: Request, route: Route, ctx: Context, share: Share
+    ) -> Json:
         """The write is done, unless it was sent on to sign in. Trouble in fetching its result is not its failure."""
-        location = answer.headers.get("Location", "")
+        location = header_text(answer.headers.get("Location", ""))
         is_sign_in = _leads_to_sign_in(answer)
         reading = request._replace(
             method="GET", headers={"Accept": route.plan.accept} | trace_fields(), body=None
@@ -144,9 +178,10 @@ class Backend:
         found = None
         if onward := _redirected(reading, answer, route.server):
             with suppress(Failure):
-                reading, found = await self._follow(onward, route, ctx)
+                reading, found = await self._follow(onward, route, ctx, share)
         if found is not None and found.status < 300:
-            return _result(found, route.plan, is_sign_in=bool(_SIGN_IN.search(reading.path)))
+            is_sign_in = bool(_SIGN_IN.search(reading.path))
+            return await share.parse(partial(self._result, found, route.plan, is_sign_in=is_sign_in))
         if is_sign_in or (found is not None and _leads_to_sign_in(found)):
             raise failure("invalid_output", messages.text("source.api_sign_in"), executed="unknown")
         return {"location": location}
@@ -158,27 +193,41 @@ class Backend:
         home: yarl.URL | None,
         seconds: float,
         max_bytes: int,
+        share: Share | None = None,
         *,
         trusts_effect: bool = True,
     ) -> Answer:
         if self._session is None or self._session.closed:
             raise failure("unreachable", messages.text("source.api_not_running"))
         query, headers = request.query, request.headers
-        if home is not None and is_within(server, home):
+        is_home = home is not None and is_within(server, home)
+        if is_home:
             query, headers = self._credentials.query(query), self._credentials.headers(headers)
             server = server.with_user(None) if "authorization" in headers else server
         url = _address(server, request.path, query)
         options = {"headers": headers, "data": request.body, "skip_auto_headers": ["Content-Type"]}
         attempt = _Attempt()
         try:
-            return await exchange(
-                self._session, request.method, url, seconds, max_bytes, middlewares=[attempt], **options
+            answer = await exchange(
+                self._session,
+                request.method,
+                url,
+                seconds,
+                max_bytes,
+                share,
+                middlewares=[attempt],
+                **options,
             )
         except Failure as fault:
+            if is_home and not attempt.was_answered:
+                self.health.note_no_answer()
             if fault.detail.executed != "no" and not trusts_effect:
                 # A read that got no answer at all is resent, as HTTP prescribes. Anything else may have acted.
                 fault.is_transient &= request.method in READ_METHODS and not attempt.was_answered
             raise
+        if is_home:
+            self.health.note_answer(answer.status)
+        return answer
 
 
 class _Attempt:
@@ -200,10 +249,16 @@ class _Attempt:
         return response
 
 
-def _result(answer: Answer, plan: Plan, *, is_sign_in: bool) -> Json:
-    if (plan.expects_json or is_sign_in) and is_web_page(answer):
-        raise failure("invalid_output", messages.text("source.api_web_page"), executed="unknown")
-    return result_of(answer)
+def _is_plain_success(result: Json) -> bool:
+    """Many APIs refuse a missing credential with HTTP 200."""
+    data, envelope = result.data if isinstance(result, Reply) else result, stated.get().envelope
+    if envelope is None:
+        return not isinstance(data, dict) or (plain_failure(data) is None and "code" not in data)
+    try:
+        envelope.unwrap(data)
+    except Failure:
+        return False
+    return True
 
 
 def _leads_to_sign_in(answer: Answer) -> bool:
@@ -216,11 +271,17 @@ def _address(server: yarl.URL, path: str, query: str) -> yarl.URL:
     )
 
 
+def as_written(url: yarl.URL, reference: str) -> yarl.URL:
+    """Where `reference` leads from `url`. A signature covers the spelling, so that is kept where it can be."""
+    exact = url.join(yarl.URL(quote(reference, string.punctuation, errors="surrogateescape"), encoded=True))
+    return _address(url.join(yarl.URL(reference)), exact.raw_path, exact.raw_query_string)
+
+
 def _redirect(answer: Answer, url: yarl.URL) -> yarl.URL | None:
     if answer.status not in (301, 302, 303, 307, 308) or "Location" not in answer.headers:
         return None
     try:
-        target = url.join(yarl.URL(answer.headers["Location"]))
+        target = as_written(url, answer.headers["Location"])
     except ValueError:
         return None
     return target if target.scheme in ("http", "https") and target.host else None

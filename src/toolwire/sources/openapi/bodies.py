@@ -3,12 +3,24 @@
 from toolwire.core import messages
 from toolwire.core.values import Json, JsonObject
 from toolwire.sources.openapi.document import Unsupported
-from toolwire.sources.openapi.plan import FORM, JSON, MULTIPART, Body, Slot, Style, essence, is_json, is_text
+from toolwire.sources.openapi.plan import (
+    FORM,
+    JSON,
+    MULTIPART,
+    STYLING,
+    Body,
+    Slot,
+    Style,
+    essence,
+    is_json,
+    is_text,
+)
 from toolwire.sources.openapi.schemas import Schemas, examples_in, with_dated_examples
 
 # These speak of the object as a whole, so they could not stand among the tool's other arguments.
 _INDIVISIBLE = frozenset({"not", "if", "enum", "const", "dependentSchemas", "items"})
-_STYLING = frozenset({"style", "explode", "allowReserved", "contentType"})
+_SWASHBUCKLE_ENCODING = {"style": "form"}
+"""Swashbuckle writes this for every part of a multipart body, where 3.0 gives it no meaning."""
 
 
 def described(schema: Json, description: Json) -> Json:
@@ -61,7 +73,8 @@ def _body(declared: JsonObject, media_type: str, media: JsonObject, schemas: Sch
     styles = {
         name: Style.of(encoding, "form")
         for name, encoding in encodings
-        if not _STYLING.isdisjoint(encoding or ())
+        if not (STYLING | {"contentType"}).isdisjoint(encoding or ())
+        and (essence(media_type), encoding) != (MULTIPART, _SWASHBUCKLE_ENCODING)
     }
     if "*" in media_type:
         media_type = JSON if is_json(media_type) else "text/plain"
@@ -69,7 +82,10 @@ def _body(declared: JsonObject, media_type: str, media: JsonObject, schemas: Sch
         if parts := _object_parts(schema or ({} if is_json(media_type) else {"type": "object"}), schemas):
             examples = [example for holder in (media, *parts) for example in examples_in(holder)]
             slots = _fields(parts, schemas.hidden({"allOf": parts}), examples)
-            return Body(media_type, slots, required, styles, extras=_extras(parts))
+            # What an undefined base type adds is unknown, so it cannot be refused.
+            extras = any(map(schemas.is_undefined, parts)) or _extras(parts)
+            needs_fields = any(slot.required for slot in slots) or any(map(_needs_fields, parts))
+            return Body(media_type, slots, required, styles, extras=extras, may_be_empty=not needs_fields)
     elif not any(part.get("type") == "string" for part in schemas.parts(schema)):
         schema = {
             "type": "string",
@@ -78,6 +94,11 @@ def _body(declared: JsonObject, media_type: str, media: JsonObject, schemas: Sch
     schema = with_dated_examples(schema, examples_in(media))
     whole = Slot("body", "body", described(schema, declared.get("description")), required)
     return Body(media_type, [whole], required, styles, is_whole=True)
+
+
+def _needs_fields(part: JsonObject) -> bool:
+    choices = [branch for branch in _branches(part) if isinstance(branch, dict)]
+    return bool(part.get("minProperties")) or any("required" in branch for branch in choices)
 
 
 def _branches(part: JsonObject) -> list[Json]:
@@ -99,9 +120,7 @@ def _object_parts(schema: Json, schemas: Schemas) -> list[JsonObject]:
         if len(branches) > 1 or not _INDIVISIBLE.isdisjoint(part):
             return []
         if branches:
-            parts += [
-                inner for inner in schemas.parts(branches[0]) if not any(inner is known for known in parts)
-            ]
+            parts += [inner for inner in schemas.parts(branches[0]) if inner not in parts]
     types = [part["type"] for part in parts if part.get("type")]
     if any(kind not in ("object", ["object"], ["object", "null"], ["null", "object"]) for kind in types):
         return []

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from typing import NamedTuple
 
 from toolwire.core.values import Json, JsonObject, digest, follow_pointer
@@ -9,12 +10,24 @@ from toolwire.schema.structure import local_pointer
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 READ_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
+BODILESS_METHODS = ("GET", "HEAD", "OPTIONS")
 
 _METHODS = ("get", "head", "options", "query", "post", "put", "patch", "delete", "trace")
+_DEFINITION = re.compile(r"(/components/schemas/|/definitions/)(.+)", re.DOTALL)
+_CLASS_NAME = re.compile(r"Error-ModelName\{.*\}|[\w«»,]+", re.DOTALL)
+# Generators write these beside a `$ref` although it is not allowed, and none of them narrows what is valid.
+_BESIDE_REFERENCE = frozenset(
+    {"$ref", "title", "summary", "description", "default", "example", "examples", "deprecated"}
+    | {"nullable", "readOnly", "writeOnly"}
+)
 
 
 class Unsupported(Exception):
     """Why one part of a document cannot be used."""
+
+
+class Dangling(Unsupported):
+    """A reference to something that the document should hold, and does not."""
 
 
 class Entry(NamedTuple):
@@ -38,44 +51,58 @@ class Document:
             raise ValueError("has no `paths`, so there is nothing to import")
         self.root: JsonObject = root
         self.is_swagger = version.startswith("2")
-        self.is_before_3_1 = self.is_swagger or version.startswith("3.0")
+        self.is_before_3_1 = self.is_swagger or version == "3" or version.startswith("3.0")
 
     def target(self, reference: Json) -> tuple[str, Json]:
         """The pointer of a `$ref`, and what stands there."""
+        if isinstance(reference, str) and _CLASS_NAME.fullmatch(reference):
+            reference = f"#/{'definitions' if self.is_swagger else 'components/schemas'}/{reference}"
         pointer = local_pointer(reference)
         if pointer is None:
             raise Unsupported(
                 f"the reference {reference!r} is external, and is never read. Bundle the document"
             )
-        for spelling in (pointer, reference[1:]):  # some generators leave a % in a name unescaped
-            try:
+        # Some generators leave a % or a / in a name unescaped.
+        for spelling in (pointer, reference[1:], _as_one_name(pointer)):
+            with suppress(LookupError):
                 return spelling, follow_pointer(self.root, spelling)
-            except LookupError:
-                continue
-        raise Unsupported(f"the reference {reference!r} leads nowhere")
+        raise Dangling(f"the reference {reference!r} leads nowhere")
 
-    def resolve(self, node: Json) -> JsonObject:
-        """The object that `node` is or refers to. Fields beside a `$ref` override its target's."""
+    def without_ignored(self, node: JsonObject) -> JsonObject:
+        """Before 3.1, what stands beside a `$ref` has no force."""
+        if "$ref" not in node or not self.is_before_3_1 or node.keys() <= _BESIDE_REFERENCE:
+            return node
+        return {key: value for key, value in node.items() if key in _BESIDE_REFERENCE or key.startswith("x-")}
+
+    def resolve(self, node: Json, *, is_path_item: bool = False) -> JsonObject:
+        """The object that `node` is or refers to. Fields that count beside a `$ref` override its target's."""
         seen = set()
         while isinstance(node, dict) and "$ref" in node:
             pointer, target = self.target(node["$ref"])
             if pointer in seen:
                 raise Unsupported(f"the reference {node['$ref']!r} leads only to itself")
             seen.add(pointer)
-            siblings = {key: value for key, value in node.items() if key != "$ref"}
+            counted = node if is_path_item else self.without_ignored(node)
+            siblings = {key: value for key, value in counted.items() if key != "$ref"}
             node = target | siblings if isinstance(target, dict) else target
         return node if isinstance(node, dict) else {}
 
-    def credential_names(self) -> set[str]:
-        """The headers, parameters and cookies that carry an API key, in lower case."""
+    def parameters(self, entry: Entry) -> list[JsonObject]:
+        """Its path's, and then its own."""
+        own = self.resolve(entry.operation).get("parameters")
+        return [*map(self.resolve, [*(entry.path_item.get("parameters") or ()), *(own or ())])]
+
+    def security_schemes(self) -> dict[str, JsonObject]:
         components = self.root.get("components")
         holder = components if isinstance(components, dict) else {}
         schemes = self.root.get("securityDefinitions") or holder.get("securitySchemes")
-        declared = schemes.values() if isinstance(schemes, dict) else ()
+        declared = schemes.items() if isinstance(schemes, dict) else ()
+        return {name: scheme for name, scheme in declared if isinstance(scheme, dict)}
+
+    def credential_names(self) -> set[str]:
+        """The headers, parameters and cookies that carry an API key, in lower case."""
         return {
-            str(scheme["name"]).lower()
-            for scheme in declared
-            if isinstance(scheme, dict) and "name" in scheme
+            str(scheme["name"]).lower() for scheme in self.security_schemes().values() if "name" in scheme
         }
 
     def entries(self) -> tuple[dict[str, Entry], dict[str, str]]:
@@ -85,12 +112,19 @@ class Document:
             if path.startswith("x-"):
                 continue
             try:
-                item = self.resolve(item)
+                item = self.resolve(item, is_path_item=True)
             except Unsupported as reason:
                 unreadable[path] = str(reason)
                 continue
             found += [Entry(key.upper(), path, item, item[key]) for key in item if key.lower() in _METHODS]
+            if isinstance(others := item.get("additionalOperations"), dict):
+                found += [Entry(method, path, item, operation) for method, operation in others.items()]
         return _by_id(found), unreadable
+
+
+def _as_one_name(pointer: str) -> str:
+    found = _DEFINITION.fullmatch(pointer)
+    return found[1] + found[2].replace("~", "~0").replace("/", "~1") if found else pointer
 
 
 def _by_id(entries: list[Entry]) -> dict[str, Entry]:

@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 from toolwire.core.values import Json, JsonObject, to_text
 from toolwire.sources.openapi.bodies import described, read_body
-from toolwire.sources.openapi.document import PLACEHOLDER, Document, Entry, Unsupported
+from toolwire.sources.openapi.document import (
+    BODILESS_METHODS,
+    PLACEHOLDER,
+    READ_METHODS,
+    Dangling,
+    Document,
+    Entry,
+    Unsupported,
+)
 from toolwire.sources.openapi.plan import (
     FORM,
     JSON,
@@ -62,8 +70,7 @@ class Reader:
     def read(self, entry: Entry) -> Operation:
         """Raises `Unsupported`, or one of `MALFORMED`."""
         document, operation = self._document, self._document.resolve(entry.operation)
-        listed = [*(entry.path_item.get("parameters") or ()), *(operation.get("parameters") or ())]
-        declared = {_identity(parameter): parameter for parameter in map(document.resolve, listed)}
+        declared = {_identity(parameter): parameter for parameter in document.parameters(entry)}
         parameters = [parameter | {"name": str(parameter["name"])} for parameter in declared.values()]
         request_body = document.resolve(operation.get("requestBody"))
         if document.is_swagger:
@@ -71,22 +78,39 @@ class Reader:
         if in_body := [parameter for parameter in parameters if parameter["in"] in ("body", "formData")]:
             consumes = operation.get("consumes", document.root.get("consumes"))
             request_body = _swagger_body([*map(_swagger_parameter, in_body)], consumes)
-        body = read_body(request_body, self._inputs)
+        body = self._body(entry.method, request_body)
         path = template(
             entry.path, {parameter["name"] for parameter in parameters if parameter["in"] == "path"}
         )
-        slots = _by_argument([*self._slots(path, parameters), *(body.slots if body else ())])
+        slots = _by_argument([*self._slots(entry.method, path, parameters), *(body.slots if body else ())])
         accept, output_schema = self._output(entry, operation)
         words = [str(operation.get(key) or "").strip() for key in ("summary", "description")]
         return Operation(
             "\n\n".join(dict.fromkeys(filter(None, words))) or f"{entry.method} {entry.path}",
             self._inputs.standalone(_arguments_schema(slots, body)),
             output_schema,
-            Plan(entry.method, path, slots, body, accept, self._expects_json(operation)),
+            Plan(
+                entry.method,
+                path,
+                slots,
+                body,
+                accept,
+                expects_json=self._expects_json(operation),
+                expects_text=(output_schema or {}).get("type") == "string",
+                answer_headers=self._answer_headers(operation),
+            ),
             self._envelope_line(operation),
         )
 
-    def _slots(self, path: str, parameters: list[JsonObject]) -> list[Slot]:
+    def _body(self, method: str, declared: JsonObject) -> Body | None:
+        """3.0 has a GET's body ignored. Some APIs read one all the same, so it may be given, but is never demanded."""
+        if method not in BODILESS_METHODS or self._document.is_swagger or not self._document.is_before_3_1:
+            return read_body(declared, self._inputs)
+        with suppress(Unsupported):
+            return read_body(declared | {"required": False}, self._inputs)
+        return None
+
+    def _slots(self, method: str, path: str, parameters: list[JsonObject]) -> list[Slot]:
         in_path = {name: {"in": "path", "name": name} for name in PLACEHOLDER.findall(path)}
         in_path |= {
             parameter["name"]: parameter
@@ -110,12 +134,32 @@ class Reader:
             schema = with_dated_examples(schema, examples_in(parameter) or examples_in(media))
             required = place == "path" or parameter.get("required") is True
             style = Style.of(parameter, _DEFAULT_STYLES[place])
+            if (
+                required
+                and method in READ_METHODS
+                and place == "query"
+                and style.explode
+                and not style.as_json
+            ):
+                required = not self._is_all_optional(schema)
             slots.append(
                 Slot(
                     place, parameter["name"], described(schema, parameter.get("description")), required, style
                 )
             )
         return sorted(slots, key=lambda slot: list(_DEFAULT_STYLES).index(slot.place))
+
+    def _is_all_optional(self, schema: Json) -> bool:
+        """springdoc requires an object of filters, such as `pageable`, though none of them need be in the query."""
+        parts = self._inputs.parts(schema)
+        return bool(_properties(parts)) and not any(
+            part.get("required") or part.get("minProperties") for part in parts
+        )
+
+    def _followed(self, schema: Json) -> JsonObject:
+        with suppress(Dangling):
+            return self._document.resolve(schema)
+        return {}
 
     def _output(self, entry: Entry, operation: JsonObject) -> tuple[str, JsonObject | None]:
         """The `Accept` header, and the output schema."""
@@ -124,9 +168,14 @@ class Reader:
             offered = self._json_answers(operation)
             accept = ", ".join([*dict.fromkeys(name for name, _ in offered if "*" not in name)] or [JSON])
             accept = f"{accept if accept.isprintable() else JSON}, */*;q=0.8"
-            forms = [self._document.resolve(schema) for _, schema in offered if schema]
+            forms = [self._followed(schema) for _, schema in offered if schema]
             forms = [form for index, form in enumerate(forms) if form not in forms[:index]]
-            if not forms or entry.method == "HEAD" or any(form.get("type") == "file" for form in forms):
+            if (
+                not forms
+                or {} in forms
+                or entry.method == "HEAD"
+                or any(form.get("type") == "file" for form in forms)
+            ):
                 return accept, None
             schema = forms[0] if len(forms) == 1 else {"anyOf": forms}
             if all(form.get("type") == "array" for form in forms):
@@ -170,14 +219,23 @@ class Reader:
 
     def _successes(self, operation: JsonObject) -> list[JsonObject]:
         """The `content` of each."""
+        found = self._success_responses(operation)
+        if self._document.is_swagger:
+            found = [_swagger_response(response, self._produces(operation)) for response in found]
+        return [response.get("content") or {} for response in found]
+
+    def _answer_headers(self, operation: JsonObject) -> frozenset[str]:
+        with suppress(Unsupported, *MALFORMED):
+            responses = self._success_responses(operation)
+            return frozenset(name.lower() for response in responses for name in response.get("headers") or ())
+        return frozenset()
+
+    def _success_responses(self, operation: JsonObject) -> list[JsonObject]:
         responses = operation.get("responses") or {}
         statuses = [status for status in responses if status.startswith("2")] or responses.keys() & {
             "default"
         }
-        found = [self._document.resolve(responses[status]) for status in statuses]
-        if self._document.is_swagger:
-            found = [_swagger_response(response, self._produces(operation)) for response in found]
-        return [response.get("content") or {} for response in found]
+        return [self._document.resolve(responses[status]) for status in statuses]
 
     def _produces(self, operation: JsonObject) -> Json:
         return operation.get("produces", self._document.root.get("produces"))
@@ -192,6 +250,7 @@ def _identity(parameter: JsonObject) -> tuple[Place, str]:
 
 def template(path: str, names: Set[str] = frozenset()) -> str:
     """Documents tell operations on one path apart by a fragment, and some keep their router's syntax."""
+    path = re.sub(r"\{[?&][^{}]*\}", "", path)  # Springfox can repeat the query's names, as in {?page,size}
     path = _ROUTED.sub(lambda found: found[0] if found[0][1:-1] in names else f"{{{found[1]}}}", path)
     path = re.sub(r"(?<=/):(\w+)", lambda found: f"{{{found[1]}}}" if found[1] in names else found[0], path)
     return f"/{path.partition('#')[0].removeprefix('/')}"

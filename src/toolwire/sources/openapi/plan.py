@@ -5,6 +5,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 from urllib.parse import quote
 
@@ -14,6 +15,8 @@ from toolwire.sources.openapi.document import Unsupported
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
+STYLING = frozenset({"style", "explode", "allowReserved"})
+"""Any of these in a field's encoding overrules its `contentType`."""
 
 _JSON_TYPE = re.compile(r".*[/+-]json(-[0-9.]+)?|(\*|application)/\*")
 _TEXT_TYPE = re.compile(
@@ -29,6 +32,7 @@ _RESERVED_HEADER = re.compile(
     r"|x-(forwarded-.*|real-ip|original-url|rewrite-url|http-method|(http-)?method-override)"
 )
 
+_ESCAPED = re.compile(r"(%[0-9A-Fa-f]{2})")
 _DELIMITERS = {"spaceDelimited": " ", "tabDelimited": "\t", "pipeDelimited": "|"}
 _STYLE_NAMES = frozenset({"simple", "label", "matrix", "form", "cookie", "deepObject", *_DELIMITERS})
 
@@ -72,6 +76,14 @@ def escape(text: str) -> str:
     return quote(text, safe="")
 
 
+def _escape_unreserved(text: str, *, in_list: bool) -> str:
+    """For `allowReserved`. What would end the value or change its meaning in a query is escaped all the same."""
+    safe = ":/?@!$'()*;" + ("" if in_list else ",")
+    return "".join(
+        piece if _ESCAPED.fullmatch(piece) else quote(piece, safe) for piece in _ESCAPED.split(text)
+    )
+
+
 def as_text(value: Json) -> str:
     """Booleans are `true` and `false`, and whatever is nested too deeply for its style is JSON."""
     return value if isinstance(value, str) else to_text(value)
@@ -81,6 +93,9 @@ class Style(NamedTuple):
     name: str = "form"
     explode: bool = True
     as_json: bool = False
+    allows_reserved: bool = False
+    media_type: str = ""
+    """Of a form's field that has no style."""
 
     @classmethod
     def of(cls, declared: JsonObject, default: str) -> "Style":
@@ -88,11 +103,24 @@ class Style(NamedTuple):
         name = declared.get("style") or default
         if name not in _STYLE_NAMES:
             raise Unsupported(f"the parameter style {name!r} is unknown")
-        media_types = declared.get("content") or [declared.get("contentType") or ""]
-        return cls(name, bool(declared.get("explode", name == "form")), any(map(is_json, media_types)))
+        is_styled = not STYLING.isdisjoint(declared)
+        named = "" if is_styled else str(declared.get("contentType") or "").partition(",")[0].strip()
+        return cls(
+            name,
+            bool(declared.get("explode", name == "form")),
+            any(map(is_json, declared.get("content") or [named])) and "*" not in named,
+            declared.get("allowReserved") is True and declared.get("in", "query") == "query",
+            named if "*" not in named and is_header_value(named) else "",
+        )
 
-    def pairs(self, name: str, value: Json, escape: Callable[[str], str] = escape) -> list[tuple[str, str]]:
-        """For a query, a cookie or a form. The values are escaped, and the names are not."""
+    def query_pairs(self, name: str, value: Json) -> list[tuple[str, str]]:
+        """For a query, a cookie or an URL-encoded form. The values are escaped, and the names are not."""
+        if not self.allows_reserved:
+            return self.pairs(name, value, escape)
+        in_list = not self.explode and isinstance(value, list | dict)
+        return self.pairs(name, value, partial(_escape_unreserved, in_list=in_list))
+
+    def pairs(self, name: str, value: Json, escape: Callable[[str], str]) -> list[tuple[str, str]]:
         if self.as_json:
             return [(name, escape(to_text(value)))]
         if self.name == "deepObject":
@@ -156,6 +184,8 @@ class Body(NamedTuple):
     """Its one slot is the body, and not a field of it."""
     extras: Json = False
     """The schema of fields that it does not name."""
+    may_be_empty: bool = False
+    """Whether an object with no fields is a valid body."""
 
 
 class Plan(NamedTuple):
@@ -167,5 +197,9 @@ class Plan(NamedTuple):
     accept: str
     expects_json: bool = False
     """Whether a success is declared as JSON, and never as a web page."""
+    expects_text: bool = False
+    """Whether a success is declared as a string."""
+    answer_headers: frozenset[str] = frozenset()
+    """Those that a success is declared to have, in lower case."""
     routes: Sequence[str] = ()
     """All the paths of its document."""

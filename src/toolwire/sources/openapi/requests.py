@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Mapping, Set
+from collections.abc import Set
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -10,7 +10,7 @@ from toolwire.core import messages
 from toolwire.core.errors import Failure, failure
 from toolwire.core.result import Problem
 from toolwire.core.values import Json, JsonObject, encode
-from toolwire.sources.openapi.document import PLACEHOLDER, READ_METHODS
+from toolwire.sources.openapi.document import BODILESS_METHODS, PLACEHOLDER, READ_METHODS
 from toolwire.sources.openapi.plan import (
     FORM,
     JSON,
@@ -55,7 +55,7 @@ def build(plan: Plan, arguments: JsonObject, supplied: Set[tuple[Place, str]]) -
             if not is_header_value(headers[slot.name]):
                 raise _refusal(argument, messages.text("source.header_control_character"))
         elif slot.place in pairs:
-            for name, text in slot.style.pairs(slot.name, value):
+            for name, text in slot.style.query_pairs(slot.name, value):
                 if name != slot.name and _is_parameter(slot.place, name, plan, supplied):
                     raise _refusal(argument, messages.text("source.key_is_parameter", name=name))
                 pairs[slot.place].append(f"{escape(name)}={text}")
@@ -68,9 +68,14 @@ def build(plan: Plan, arguments: JsonObject, supplied: Set[tuple[Place, str]]) -
     content = None
     if plan.body is not None:
         fields = _body_fields(plan, arguments)
-        if fields or plan.body.required:
+        if fields or plan.body.required or _is_sent_empty(plan.body, plan.method):
             headers["Content-Type"], content = _encoded(plan.body, fields)
     return Request(plan.method, path, query, headers, content)
+
+
+def _is_sent_empty(body: Body, method: str) -> bool:
+    """Many documents forget that a body is required, and a valid empty one means the same as none."""
+    return body.may_be_empty and method not in BODILESS_METHODS and essence(body.media_type) != MULTIPART
 
 
 def _is_parameter(place: Place, name: str, plan: Plan, supplied: Set[tuple[Place, str]]) -> bool:
@@ -95,7 +100,7 @@ def _check_not_lost(argument: str, value: Json, slot: Slot, plan: Plan) -> None:
             return
         style = plan.body.styles.get(slot.name, Style())
     if slot.place == "path" or (
-        value is not None and (style.as_json or (value and style.pairs(slot.name, value)))
+        value is not None and (style.as_json or (value and style.query_pairs(slot.name, value)))
     ):
         return
     if slot.required:
@@ -155,25 +160,33 @@ def _encoded(body: Body, fields: JsonObject) -> tuple[str, bytes]:
         raise _refusal("body", messages.text("source.body_not_sendable", media_type=media_type))
     given = {name: member for name, member in value.items() if member is not None}
     if media_type == MULTIPART:
-        return _multipart(given, body.styles)
-    # With no encoding of its own, an object is sent as JSON.
-    styles = {name: Style(as_json=isinstance(member, dict)) for name, member in given.items()} | dict(
-        body.styles
-    )
-    pairs = [pair for name, member in given.items() for pair in styles[name].pairs(name, member)]
+        return _multipart(given, body)
+    styles = {name: _field_style(name, member, body) for name, member in given.items()}
+    pairs = [pair for name, member in given.items() for pair in styles[name].query_pairs(name, member)]
     return FORM, "&".join(f"{escape(name)}={text}" for name, text in pairs).encode()
 
 
-def _multipart(fields: JsonObject, styles: Mapping[str, Style]) -> tuple[str, bytes]:
+def _field_style(name: str, value: Json, body: Body) -> Style:
+    """An object with no style of its own is sent as JSON."""
+    style = body.styles.get(name)
+    if isinstance(value, dict) and (style is None or style.media_type):
+        return (style or Style())._replace(as_json=True)
+    return style or Style()
+
+
+def _part_type(style: Style, value: Json) -> str:
+    are_objects = style.explode and isinstance(value, list) and all(isinstance(item, dict) for item in value)
+    if (style.as_json or are_objects) and not is_json(style.media_type):
+        return JSON
+    return re.sub(r"(?i)charset=[^;]*", "charset=utf-8", style.media_type)
+
+
+def _multipart(fields: JsonObject, body: Body) -> tuple[str, bytes]:
     boundary = secrets.token_hex(16)
     parts = []
     for field, value in fields.items():
-        style = styles.get(field, Style())
-        style = style._replace(as_json=style.as_json or isinstance(value, dict))
-        are_objects = (
-            style.explode and isinstance(value, list) and all(isinstance(item, dict) for item in value)
-        )
-        kind = f"Content-Type: {JSON}\r\n" if style.as_json or are_objects else ""
+        style = _field_style(field, value, body)
+        kind = f"Content-Type: {media_type}\r\n" if (media_type := _part_type(style, value)) else ""
         for name, text in style.pairs(field, value, str):
             label = re.sub(r'["\\\x00-\x1f]', lambda found: escape(found[0]), name)
             parts.append(

@@ -1,39 +1,28 @@
 """A document's schemas as valid JSON Schemas that stand alone, each with only the definitions that it uses."""
 
+import logging
 import math
 import re
 from collections import deque
-from functools import lru_cache
+from contextlib import suppress
 from typing import Literal, NamedTuple
+from urllib.parse import unquote
 
 from toolwire.core import messages
-from toolwire.core.errors import ConfigError
-from toolwire.core.values import Json, JsonObject, digest, to_plain, to_text
+from toolwire.core.values import Json, JsonObject, digest, to_plain
 from toolwire.schema.date_forms import with_date_forms
 from toolwire.schema.date_patterns import pattern_of
 from toolwire.schema.formats import examples_of
-from toolwire.schema.normalise import TYPE_NAMES, normalise
+from toolwire.schema.normalise import normalise
 from toolwire.schema.shape import compile_schema
 from toolwire.schema.structure import map_subschemas
-from toolwire.sources.openapi.document import Document, Unsupported
+from toolwire.sources.openapi.document import Dangling, Document, Unsupported
+from toolwire.sources.openapi.generators import add_description, as_meant, as_named
+
+logger = logging.getLogger("toolwire")
 
 _PLAIN_NAME = re.compile(r"/(?:components/schemas|definitions)/([A-Za-z0-9_.-]+)")
 _MAX_BYTES, _MAX_DEPTH = 16 << 20, 190
-
-# Nothing refers to the first group once references are gathered; the second says nothing about a JSON value.
-_DROPPED = frozenset(
-    {"$id", "id", "$schema", "$anchor", "$defs", "definitions"} | {"xml", "externalDocs", "discriminator"}
-)
-_KEPT_EXTENSIONS = frozenset({"x-nullable", "x-from-context"})
-_ANNOTATIONS = {"title": str, "description": str, "format": str, "examples": list, "deprecated": bool}
-_BOUNDS = frozenset(
-    {"minimum", "maximum", "multipleOf", "minLength", "maxLength", "minItems", "maxItems"}
-    | {"minProperties", "maxProperties"}
-)
-_FLAGS = frozenset(
-    {"uniqueItems", "nullable", "readOnly", "writeOnly", "exclusiveMinimum", "exclusiveMaximum"}
-)
-_NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
 
 
 class _Piece(NamedTuple):
@@ -53,6 +42,7 @@ class Schemas:
         self._is_output = direction == "output"
         self._hiding = "writeOnly" if self._is_output else "readOnly"
         self._definitions: dict[str, _Piece] = {}
+        self._undefined: set[str] = set()
 
     def standalone(self, schema: JsonObject, max_size: float = math.inf) -> JsonObject:
         """Past `max_size` subschemas, the farthest definitions admit anything. Raises `Unsupported`."""
@@ -67,7 +57,8 @@ class Schemas:
                 definitions[name] = {"description": messages.text("source.schema_left_out")}
                 continue
             if pointer not in self._definitions:
-                self._definitions[pointer] = self._piece(self._document.target(_reference(pointer))[1])
+                target = self._document.target(_reference(pointer))[1]
+                self._definitions[pointer] = self._piece(as_named(name, target))
             piece = self._definitions[pointer]
             definitions[name] = piece.schema
             waiting.extend(piece.uses.items())
@@ -81,12 +72,21 @@ class Schemas:
         while waiting:
             node = waiting.pop()
             if isinstance(node, dict) and id(node) not in parts:
-                parts[id(node)] = node
-                if isinstance(node.get("allOf"), list):
-                    waiting += reversed(node["allOf"])
-                if "$ref" in node:
-                    waiting.append(self._document.target(node["$ref"])[1])
+                parts[id(node)] = part = self._document.without_ignored(node)
+                if isinstance(part.get("allOf"), list):
+                    waiting += reversed(part["allOf"])
+                if "$ref" in part and not self.is_undefined(part):
+                    waiting.append(self._document.target(part["$ref"])[1])
         return list(parts.values())
+
+    def is_undefined(self, schema: JsonObject) -> bool:
+        """Whether it refers to a definition that the document lacks."""
+        try:
+            if "$ref" in schema:
+                self._document.target(schema["$ref"])
+        except Dangling:
+            return True
+        return False
 
     def hidden(self, schema: JsonObject) -> set[str]:
         """The properties that never travel in this direction."""
@@ -108,15 +108,17 @@ class Schemas:
             if not isinstance(node, dict):
                 return {} if node is None or node == [] else node
             size += 1
+            node = self._document.without_ignored(node)
             if "properties" in node or "required" in node or "allOf" in node:
                 hidden |= self.hidden(node)
-            node = _without(_sanitized(node), hidden)
+            node = _without(as_meant(node), hidden)
             if self._is_output and "oneOf" in node and "anyOf" not in node:
                 node["anyOf"] = node.pop("oneOf")  # a definition that is left out fits every branch
+            if self.is_undefined(node):
+                self._leave_to_api(node)
             if "$ref" in node:
-                if self._document.is_before_3_1:
-                    node.pop("type", None)  # ignored there, and swag writes `object` whatever the target is
-                self._document.resolve(node)  # refuses a loop of bare references
+                with suppress(Dangling):
+                    self._document.resolve(node)  # refuses a loop of bare references
                 pointer = self._document.target(node["$ref"])[0]
                 node["$ref"] = f"#/$defs/{uses.setdefault(pointer, _name(pointer))}"
             branches = node.pop("allOf") if isinstance(node.get("allOf"), list) else None
@@ -129,6 +131,16 @@ class Schemas:
         elif isinstance(converted, dict):
             converted = with_date_forms(converted, "imported input")
         return _Piece(converted, uses, size)
+
+    def _leave_to_api(self, node: JsonObject) -> None:
+        """Generators refer to classes that they never define, such as `List`. Only the API knows what those take."""
+        name = unquote(node.pop("$ref")).rpartition("/")[2]
+        add_description(node, messages.text("source.foreign_type", name=name))
+        if name not in self._undefined and not self._is_output:
+            logger.warning(
+                "An OpenAPI document does not define %r, so arguments of that type go unchecked.", name
+            )
+        self._undefined.add(name)
 
 
 def examples_in(holder: JsonObject) -> list[Json]:
@@ -182,72 +194,3 @@ def _name(pointer: str) -> str:
     if plain := _PLAIN_NAME.fullmatch(pointer):
         return plain[1]
     return "_".join([*re.findall(r"[A-Za-z0-9]+", pointer.rpartition("/")[2]), digest(pointer)[:8]])
-
-
-def _sanitized(node: JsonObject) -> JsonObject:
-    """A copy. Subschemas are left as they are."""
-    kept = {keyword: value for keyword, value in node.items() if _says_something(keyword, value)}
-    if "example" in kept:
-        kept.setdefault("examples", [kept.pop("example")])
-    if "discriminator" in node and "oneOf" in kept and "anyOf" not in kept:
-        kept["anyOf"] = kept.pop("oneOf")  # the tag tells the branches apart, so their schemas may overlap
-    if "type" in kept and isinstance(kept["type"], list):
-        kept["type"] = [name or "null" for name in kept["type"]]
-    if isinstance(kept.get("type"), str) and kept["type"].lower() not in TYPE_NAMES:
-        # A class of the API's own language, or Springfox's `ref`: only the API knows what it takes.
-        _add_description(kept, messages.text("source.foreign_type", name=kept.pop("type")))
-    if kept.get("type") == "array" and _are_scalars(kept.get("enum")):
-        choices, items = kept.pop("enum"), kept.get("items") or {}  # Springfox means the items' choices
-        kept["items"] = {"enum": choices} | items if isinstance(items, dict) else items
-    if isinstance(kept.get("required"), list):
-        kept["required"] = list(dict.fromkeys(map(str, kept["required"])))
-    if isinstance(kept.get("enum"), list):
-        kept["enum"] = [_as_declared(choice, kept.get("type")) for choice in kept["enum"]]
-    for bound in _BOUNDS.intersection(kept):
-        kept[bound] = _as_declared(kept[bound], "number")
-    for flag in _FLAGS.intersection(kept):
-        kept[flag] = _as_declared(kept[flag], "boolean")
-    if "pattern" in kept and not _compiles(str(kept["pattern"])):
-        # Another language's dialect: the model may read it, and the API enforces it.
-        _add_description(kept, messages.text("source.foreign_pattern", pattern=kept.pop("pattern")))
-    return kept
-
-
-def _add_description(node: JsonObject, sentence: str) -> None:
-    node["description"] = f"{node.get('description', '')} {sentence}".lstrip()
-
-
-def _says_something(keyword: str, value: Json) -> bool:
-    if keyword in _DROPPED or (keyword.startswith("x-") and keyword not in _KEPT_EXTENSIONS):
-        return False
-    if value is None:
-        return keyword in ("default", "const")
-    if value == [] or value == "":
-        return keyword not in ("enum", "allOf", "anyOf", "oneOf", "type", "properties")
-    if isinstance(value, float) and not math.isfinite(value):
-        return False
-    return isinstance(value, _ANNOTATIONS.get(keyword, object))
-
-
-def _as_declared(value: Json, declared: Json) -> Json:
-    """Quotes that are missing or spare would leave `type: string, enum: [1]` with no valid value."""
-    if declared == "string" and isinstance(value, int | float):
-        return to_text(value)
-    if declared in ("integer", "number") and isinstance(value, str) and _NUMBER.fullmatch(value):
-        return float(value) if "." in value else int(value)
-    if declared == "boolean" and value in ("true", "false"):
-        return value == "true"
-    return value
-
-
-def _are_scalars(choices: Json) -> bool:
-    return isinstance(choices, list) and not any(isinstance(choice, list) for choice in choices)
-
-
-@lru_cache(maxsize=1024)
-def _compiles(pattern: str) -> bool:
-    try:
-        compile_schema(normalise({"pattern": pattern}))
-    except ConfigError:
-        return False
-    return True

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -16,11 +17,13 @@ from toolwire.core.limits import Limits
 from toolwire.core.tool import Effect, Tool
 from toolwire.core.values import Json
 from toolwire.schema.structure import map_subschemas
-from toolwire.sources.openapi.backend import Backend, Credentials, Route
+from toolwire.sources.openapi.backend import Backend, Credentials, Route, as_written
 from toolwire.sources.openapi.document import READ_METHODS, Document, Entry, Unsupported
 from toolwire.sources.openapi.operations import MALFORMED, Operation, Reader, template
+from toolwire.sources.openapi.plan import Plan, is_header_name
+from toolwire.sources.openapi.security import missing_credential
 from toolwire.sources.openapi.servers import Servers, same_origin
-from toolwire.sources.openapi.syntax import parse
+from toolwire.sources.openapi.syntax import MAX_DOCUMENT_BYTES, parse
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import SourceTools, SourceUnavailable
 
@@ -53,23 +56,41 @@ class OpenApiSource:
     ) -> None:
         """`document` is a file or a URL. Raises `ConfigError`."""
         self._name = name
-        self._location = document if isinstance(document, Path) else parse_url(document)
+        self._location = document if isinstance(document, Path) else as_written(parse_url(document), document)
         self._base_url = None if base_url is None else parse_url(base_url)
         self._credentials = Credentials(headers, query, self._base_url)
         self._backend = Backend(self._credentials, ca, limits)
         self._redactor = redactor
         self._home: yarl.URL | None = None
+        self._tools = SourceTools(())
 
     async def run(self, offer: Callable[[SourceTools], None]) -> NoReturn:
+        """A fault of the API itself does not end the run, which would cut its calls off. It goes with the offer."""
+        health, offered = self._backend.health, None
+
+        def report() -> None:
+            nonlocal offered
+            if offered is None or offered[0] is not self._tools or offered[1] != health.fault:
+                offered = self._tools, health.fault
+                offer(self._tools._replace(fault=health.fault))
+
         try:
             async with self._backend.connected():
                 raw, url = await self._read()
-                offer(await asyncio.to_thread(self._convert, raw, url))
-                await self._follow(raw, offer)
+                self._tools = await asyncio.to_thread(self._convert, raw, url)
+                assert self._home is not None
+                probe = partial(self._backend.probe, self._home)
+                await health.check(probe)
+                report()
+                watching = asyncio.create_task(health.watch(probe, report))
+                try:
+                    await self._follow(raw, report)
+                finally:
+                    watching.cancel()
         except ConfigError as error:
             raise SourceUnavailable(str(error)) from None
 
-    async def _follow(self, raw: bytes, offer: Callable[[SourceTools], None]) -> NoReturn:
+    async def _follow(self, raw: bytes, report: Callable[[], None]) -> NoReturn:
         """Fetch the document again and again, so that rules are checked against the API as it is now."""
         while isinstance(self._location, Path):
             await asyncio.Event().wait()  # the gateway watches a file
@@ -79,7 +100,8 @@ class OpenApiSource:
             try:
                 earlier, (raw, url) = raw, await self._read()
                 if raw != earlier:
-                    offer(await asyncio.to_thread(self._convert, raw, url))
+                    self._tools = await asyncio.to_thread(self._convert, raw, url)
+                    report()
                 last_fault = ""
             except SourceUnavailable as fault:
                 if str(fault) != last_fault:
@@ -89,7 +111,7 @@ class OpenApiSource:
     async def _read(self) -> tuple[bytes, yarl.URL | None]:
         try:
             if isinstance(self._location, Path):
-                return await asyncio.to_thread(self._location.read_bytes), None
+                return await asyncio.to_thread(_read_file, self._location), None
             url, answer = await self._backend.fetch(self._location, self._base_url)
         except OSError as error:
             raise self._down(f"cannot be read: {error.strerror}") from None
@@ -121,20 +143,44 @@ class OpenApiSource:
         self._home = home
         redactor = self._redactor.knowing(document.credential_names())
         tools, wrappers, routes = [], {}, sorted({template(entry.path) for entry in entries.values()})
+        lacks: list[str] = []
         for name, entry in entries.items():
             try:
-                if entry.method == "TRACE":
-                    raise Unsupported("TRACE would echo the configured credentials to its caller")
+                _check_method(entry.method)
                 server, operation = self._server(servers, entry), reader.read(entry)
-                route = Route(operation.plan._replace(routes=routes), server, home, redactor)
+                lack = self._lack(document, entry, operation.plan)
+                route = Route(operation.plan._replace(routes=routes), server, home, redactor, bool(lack))
                 tools.append(self._tool(name, entry, operation, route))
+                lacks += [lack] if lack else []
                 if operation.envelope_line:
                     wrappers[name] = operation.envelope_line
             except Unsupported as reason:
                 skipped[name] = str(reason)
             except MALFORMED as error:
                 skipped[name] = f"its description is malformed ({error})"
+        self._note_lacks(lacks, len(tools))
         return SourceTools(tools, skipped, redactor, wrappers=wrappers)
+
+    def _lack(self, document: Document, entry: Entry, plan: Plan) -> str | None:
+        arguments = {
+            (slot.place, slot.name.lower() if slot.place == "header" else slot.name)
+            for slot in plan.slots.values()
+        }
+        return missing_credential(document, entry, self._credentials.filled | arguments)
+
+    def _note_lacks(self, lacks: list[str], tool_count: int) -> None:
+        """A source most of whose operations are open is of use without the credential."""
+        self._backend.health.missing_credential = None
+        if not lacks:
+            return
+        cause = (
+            f"Its document demands {Counter(lacks).most_common(1)[0][0]} for {len(lacks)} of {tool_count} operations, "
+            f"and the source has no such credential. Set headers or query in [sources.{self._name}]."
+        )
+        if 2 * len(lacks) >= tool_count:
+            self._backend.health.missing_credential = cause
+        else:
+            logger.warning("Source %s: %s", self._name, cause)
 
     def _own_server(self, servers: Servers, entries: Mapping[str, Entry]) -> yarl.URL:
         """The one that the credentials are for: the document's, or else the one that all operations share."""
@@ -174,6 +220,18 @@ class OpenApiSource:
     def _down(self, fault: str) -> SourceUnavailable:
         where = self._location if isinstance(self._location, Path) else shown(self._location)
         return SourceUnavailable(f"The document {where} {fault}.")
+
+
+def _read_file(file: Path) -> bytes:
+    with file.open("rb") as opened:
+        return opened.read(MAX_DOCUMENT_BYTES + 1)
+
+
+def _check_method(method: str) -> None:
+    if method in ("TRACE", "TRACK"):
+        raise Unsupported(f"{method} would echo the configured credentials to its caller")
+    if method == "CONNECT" or not is_header_name(method) or method != method.upper():
+        raise Unsupported(f"its method {method!r} cannot be sent")
 
 
 def _without_null_defaults(schema: Json) -> Json:

@@ -5,6 +5,7 @@ loaders written in Rust read `0123` as 123. Those also expand aliases until the 
 """
 
 import json
+import logging
 import math
 import re
 from collections.abc import Iterable
@@ -13,10 +14,18 @@ from pathlib import PurePath
 
 import yaml
 
+from toolwire.client.budget import has_more_values
+from toolwire.core.limits import MIB
 from toolwire.core.values import Json
 
+logger = logging.getLogger("toolwire")
+
+MAX_DOCUMENT_BYTES = 64 * MIB
+
 _MAX_DEPTH = 300
-_MAX_ALIASED_VALUES = 2_000_000
+_MAX_VALUES = _MAX_ALIASED_VALUES = 2_000_000
+_TOO_MANY_VALUES = f"holds more than the limit of {_MAX_VALUES} values"
+_WEB_PAGE = re.compile(r"\s*<(!|html)", re.IGNORECASE)
 
 # PyYAML builds values by YAML 1.1, where `no` is false, `10:30` is 630 and `0123` is 83. Only its parser is used.
 _WORDS: dict[str, Json] = {"": None, "~": None} | {
@@ -33,10 +42,19 @@ _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("null", "bool",
 def parse(raw: bytes, name: str) -> Json:
     """`name` is the file's or the URL's path. Raises `ValueError`, with a message that completes "The document …"."""
     suffix = PurePath(name).suffix.lower()
+    if len(raw) > MAX_DOCUMENT_BYTES:
+        raise ValueError(f"is larger than the limit of {MAX_DOCUMENT_BYTES} bytes")
     try:
         text = raw.decode("utf-8-sig")
+        if _WEB_PAGE.match(text):
+            raise ValueError(
+                "is a web page. Name the document that the page shows, which is often at /v3/api-docs, "
+                "/v2/api-docs, /api-json or /swagger/v1/swagger.json"
+            )
         if suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip().startswith("{")):
-            return json.loads(text, strict=False)
+            if has_more_values(raw, _MAX_VALUES):
+                raise ValueError(_TOO_MANY_VALUES)
+            return json.loads(text, strict=False, object_pairs_hook=_object)
         return _from_yaml(text)
     except UnicodeDecodeError as error:
         raise ValueError(f"is not UTF-8 (at byte {error.start}). Save it as UTF-8") from None
@@ -47,6 +65,15 @@ def parse(raw: bytes, name: str) -> Json:
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ValueError(f"is not valid YAML{line}: {error.problem}") from None
+
+
+def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    """As Python code, this also lets the event loop's thread run while a large document is parsed."""
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        for key in {key for key, value in pairs if value != mapping[key]}:
+            logger.warning("An OpenAPI document has the key %r twice in one object. The last counts.", key)
+    return mapping
 
 
 @dataclass(slots=True)
@@ -87,6 +114,8 @@ def _build(events: Iterable[yaml.Event]) -> Json:
     stack = [top := _Collection(False, None, 0, [])]
     count = aliased = 0
     for event in events:
+        if count - aliased > 2 * _MAX_VALUES:  # keys are counted too
+            raise ValueError(_TOO_MANY_VALUES)
         if isinstance(event, yaml.ScalarEvent):
             is_key = top.is_mapping and len(top.items) % 2 == 0
             is_typed = event.tag in _TYPED_TAGS if event.tag else event.implicit[0]
@@ -130,7 +159,7 @@ def _scalar(text: str) -> Json:
 
 
 def _mapping(items: list[Json]) -> dict[str, Json]:
-    mapping = dict(zip(map(str, items[::2]), items[1::2], strict=True))
+    mapping = _object(list(zip(map(str, items[::2]), items[1::2], strict=True)))
     merged = mapping.get("<<")
     bases = merged if isinstance(merged, list) else [merged]
     if not all(isinstance(base, dict) for base in bases):

@@ -1,0 +1,146 @@
+"""What one peer's answers may cost this process, each alone and all together.
+
+Memory: the answers that are being received or parsed share one allowance of bytes, and no JSON is parsed before its
+values are counted, since `[],` takes twenty times its length as an object. Time: a large answer is parsed in a
+thread, and the others take turns with the rest of the event loop's work.
+"""
+
+import asyncio
+import contextvars
+import functools
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self, TypeVar
+
+from toolwire.core import messages
+from toolwire.core.errors import failure
+from toolwire.core.limits import MIB
+
+T = TypeVar("T")
+
+LARGE_BYTES = MIB
+"""Work on more than this belongs off the event loop."""
+MIN_VALUES = 500_000
+
+_TRIVIAL_BYTES = 2048
+_FREE_BYTES = 128 * 1024
+"""An answer this small needs no allowance, so that large answers cannot get a usual one refused."""
+_ANSWERS_AT_ONCE = 8
+_BYTES_PER_VALUE = 16
+_WAIT_SECONDS = 5.0
+_SLICE_SECONDS, _REST_SECONDS = 0.05, 0.03
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[{'))
+
+
+class AnswerBudget:
+    """For the answers of one peer, each of at most `max_bytes`."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._allowance = _ANSWERS_AT_ONCE * max(max_bytes, LARGE_BYTES)
+        self._held: dict[Share, int] = {}
+        """The bytes of each answer that needs allowance, the oldest first."""
+        self._total = 0
+        self._freed = asyncio.Event()
+        self._parsing = asyncio.Lock()
+        self._slice_began: float | None = None
+        self._rest_ends = 0.0
+
+    async def hold(self, share: "Share") -> None:
+        """Waits for room. The oldest answer never waits, so that half-read answers cannot block one another."""
+        self._total += share.size - self._held.get(share, 0)
+        self._held[share] = share.size
+        await asyncio.sleep(0)  # a compressed answer can be unpacked on and on without any waiting
+        while self._total > self._allowance and next(iter(self._held)) is not share:
+            try:
+                await asyncio.wait_for(self._freed.wait(), _WAIT_SECONDS)
+            except TimeoutError:
+                message = messages.text("client.answers_too_large", limit=self._allowance)
+                raise failure("overloaded", message, executed="unknown") from None
+
+    def release(self, share: "Share") -> None:
+        if share in self._held:
+            self._total -= self._held.pop(share)
+            self._freed.set()
+            self._freed = asyncio.Event()
+
+    async def parse(self, size: int, work: Callable[[], T]) -> T:
+        if size <= LARGE_BYTES:
+            await self._take_turn()
+            return work()
+        async with self._parsing:
+            parsed = await off_loop(work)
+            await self._take_turn()
+            return parsed
+
+    async def _take_turn(self) -> None:
+        """Once answers have filled a slice of one round of the loop, the rest of them wait for a moment."""
+        while True:
+            now = time.monotonic()
+            if self._slice_began is None and now >= self._rest_ends:
+                self._slice_began = now
+                asyncio.get_running_loop().call_soon(self._end_slice, now)
+            if self._slice_began is not None and now - self._slice_began < _SLICE_SECONDS:
+                return
+            await asyncio.sleep(_REST_SECONDS)
+
+    def _end_slice(self, began: float) -> None:
+        self._slice_began = None
+        if (now := time.monotonic()) - began >= _SLICE_SECONDS:
+            self._rest_ends = now + _REST_SECONDS
+
+
+class Share:
+    """One call's part of a budget, from its answer's first byte until it is parsed."""
+
+    def __init__(self, budget: AnswerBudget) -> None:
+        self._budget = budget
+        self.size = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._budget.release(self)
+
+    async def grow(self, count: int) -> None:
+        """Raises `Failure` if the peer's other answers leave no room for `count` more bytes."""
+        self.size += count
+        if self.size > _FREE_BYTES:
+            await self._budget.hold(self)
+
+    async def parse(self, work: Callable[[], T]) -> T:
+        return work() if self.size <= _TRIVIAL_BYTES else await self._budget.parse(self.size, work)
+
+
+async def off_loop(work: Callable[[], T]) -> T:
+    """One thread does all such work in order, so that answers are parsed no faster than they are screened."""
+    loop = asyncio.get_running_loop()
+    return await loop.run_in_executor(_worker(os.getpid()), contextvars.copy_context().run, work)
+
+
+@functools.cache
+def _worker(process_id: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork inherits no thread."""
+    return ThreadPoolExecutor(1, "toolwire-answers")
+
+
+def require_few_values(body: bytes, max_bytes: int) -> None:
+    """Raises `Failure` for a JSON answer that is too dense for a limit of `max_bytes`."""
+    limit = max(MIN_VALUES, max_bytes // _BYTES_PER_VALUE)
+    if has_more_values(body, limit):
+        raise failure(
+            "invalid_output", messages.text("client.too_many_values", limit=limit), executed="unknown"
+        )
+
+
+def has_more_values(body: bytes, limit: int) -> bool:
+    """Counts the commas and opening brackets outside strings, one of which stands before each value."""
+    if len(body) <= limit or len(body.translate(None, _NOT_STRUCTURE + b'"')) <= limit:
+        return False
+    marks = (
+        body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE).replace(b'""', b"")
+    )
+    # A value and its key are at most two strings, so more quotes than this settle it without a split.
+    return marks.count(b'"') > 4 * limit or sum(map(len, marks.split(b'"')[::2])) > limit

@@ -1,0 +1,3 @@
+from tests.sources.apis import api, gateway
+
+__all__ = ["api", "gateway"]
