@@ -21,7 +21,8 @@ def missing_credential(document: Document, entry: Entry, given: Set[tuple[Place,
     schemes = document.security_schemes()
     # Any one choice will do, and it needs all its schemes.
     lacks = [[lack for name in choice if (lack := _lack(schemes.get(name, {}), given))] for choice in choices]
-    return " and ".join(dict.fromkeys(min(lacks, key=len))) if lacks and all(lacks) else None
+    fewest = min(lacks or [[]], key=len)
+    return " and ".join(dict.fromkeys(fewest)) or None
 
 
 def _is_required_authorization(parameter: JsonObject) -> bool:
