@@ -7,12 +7,12 @@ from contextlib import contextmanager
 
 from toolwire.client.directory import Directory, Entry
 from toolwire.client.link import Link
-from toolwire.client.search import Searcher
 from toolwire.core import messages
 from toolwire.core.errors import Failure, failure, suggest
 from toolwire.core.tool import ToolInfo
 from toolwire.core.toolset import VALIDATION, Feed, Toolset
 from toolwire.core.values import shorten
+from toolwire.search import Searcher
 
 logger = logging.getLogger("toolwire")
 
