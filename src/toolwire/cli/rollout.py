@@ -58,7 +58,7 @@ def show(
     if as_json:
         show_json(rows)
     elif rows:
-        say(f"Figures for the last {since}. Latencies are estimated from buckets.")
+        say(f"Figures for the last {since}. A call without a session reaches a canary only by pinning it.")
         cells = [["-" if row[key] is None else row[key] for key in _COLUMNS] for row in rows]
         show_table(list(_COLUMNS.values()), cells)
     else:

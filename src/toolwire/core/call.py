@@ -72,6 +72,8 @@ class Parent(NamedTuple):
     depth: int
     key: str
     """The onward key of its claim, if it has one."""
+    child_lineage: str = ""
+    """Where the nested call stands in its tree. See `core.lineage`."""
 
 
 class Request(msgspec.Struct):

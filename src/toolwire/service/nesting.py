@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Protocol
 
+from toolwire.core import lineage
 from toolwire.core.call import Call, Parent, Request
 from toolwire.core.caller import Caller
 from toolwire.core.context import RunningCall
@@ -28,7 +29,10 @@ class NestedCalls:
         self._host = host
         self._request = parent.request
         self._caller = parent.caller
-        depth = parent.request.parent.depth + 1 if parent.request.parent else 1
+        above = parent.request.parent
+        self.lineage = above.child_lineage if above else lineage.new_root()
+        self.count = 0
+        depth = above.depth + 1 if above else 1
         self._parent = Parent(
             parent.request_id, effect, depth, parent.claim.onward_key if parent.claim else ""
         )
@@ -37,11 +41,13 @@ class NestedCalls:
 
     async def run(self, call: Call) -> Result:
         outer, effect = self._request, self._host.effect_of(call)
-        request = Request([call], outer.session_id, outer.trace_id, outer.context, parent=self._parent)
+        request = Request([call], outer.session_id, outer.trace_id, outer.context)
         is_change = effect != "read"
         self._changes["unknown"] += is_change  # until it has a result
         try:
             request = request.private_copy(self._host.limits)
+            self.count += 1
+            request.parent = self._parent._replace(child_lineage=lineage.child_of(self.lineage, self.count))
             if effect == "write" and self._parent.key:
                 self._give_key(request.calls[0])
             [result] = await self._host.invoke(request, self._caller)

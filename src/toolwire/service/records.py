@@ -12,10 +12,10 @@ from toolwire.schema.secrets import Secrets
 from toolwire.schema.shape import Graph
 from toolwire.service.invocation import Invocation
 from toolwire.store.calls import LogEntry
-from toolwire.store.statistics import REFUSED, CountedCall, Mistake
+from toolwire.store.statistics import REFUSED, UNKNOWN_TOOL, CountedCall, Mistake
 
 _MAX_CORRECTIONS = 20
-_UNKNOWN_TOOL = CountedCall("(unknown)", "")
+_UNKNOWN_TOOL = CountedCall(UNKNOWN_TOOL, "")
 _SUPPLIED = ("context", "input_from")
 _without_mistakes = functools.lru_cache(maxsize=4096)(CountedCall)
 _BY_NAME_ALONE = Secrets(Graph({}).root, are_declared=False)
@@ -41,6 +41,7 @@ class Records:
 
     def entry(self, invocation: Invocation, result: Result) -> LogEntry:
         request, trace_id = invocation.request, invocation.request.trace_id
+        parent, nested = request.parent, invocation.nested
         return LogEntry(
             time.time() - result.cost_time / 1000,
             invocation.caller.name,
@@ -54,6 +55,7 @@ class Records:
             invocation.logged_arguments if result.error is None else self._of_failure(invocation, result),
             self._details(invocation, result),
             None if invocation.is_late else self._counted(invocation, result),
+            parent.child_lineage if parent else nested.lineage if nested else "",
         )
 
     def _of_failure(self, invocation: Invocation, result: Result) -> str:
@@ -107,6 +109,8 @@ class Records:
             details["repaired"] = Raw(invocation.input.logged)
         if invocation.request.parent is not None:
             details["parent"] = invocation.request.parent.request_id
+        if invocation.nested is not None:
+            details["nested"] = invocation.nested.count
         if result.replayed:
             details["replayed"] = True
         if invocation.is_late:

@@ -1,18 +1,20 @@
 """The call log: written in batches, off the event loop."""
 
 import logging
+import operator
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import msgspec
 
+from toolwire.core import lineage
 from toolwire.core.result import Code
 from toolwire.core.values import MAX_IDENTIFIER, Json, JsonObject, decode, storable
-from toolwire.store.database import Database, DatabaseConnection, Row, Unavailable, change_rows
+from toolwire.store.database import Database, DatabaseConnection, Row, Unavailable, change_rows, query_rows
 from toolwire.store.statistics import CallCounters, CountedCall, write_counts
 from toolwire.store.writer import Writer
 
@@ -44,14 +46,16 @@ class LogEntry(msgspec.Struct, frozen=True, gc=False):
     """A JSON object of what few calls have, such as an error or corrections. Empty if there is none."""
     counted: CountedCall | None = None
     """No column. `None` for a call's second record, which must not count again."""
+    lineage: str = ""
+    """Its place among nested calls. See `core.lineage`."""
 
     def row(self) -> Row:
         """The values of its columns, with callers' identifiers made storable."""
-        row = msgspec.structs.astuple(self)[:-1]
-        identifiers = "".join(row[1:7])
+        row: Row = _column_values(self)
+        identifiers = "".join(row[1:7]) + self.lineage
         if len(identifiers) <= MAX_IDENTIFIER and "\0" not in identifiers:
             return row
-        return (row[0], *map(storable, row[1:7]), *row[7:])
+        return (row[0], *map(storable, row[1:7]), *row[7:-1], storable(self.lineage))
 
 
 class LoggedCall(msgspec.Struct):
@@ -69,6 +73,7 @@ class LoggedCall(msgspec.Struct):
     duration_ms: float
     arguments: Json
     details: JsonObject
+    lineage: str
 
     def flat(self) -> JsonObject:
         fields = msgspec.structs.asdict(self)
@@ -76,7 +81,9 @@ class LoggedCall(msgspec.Struct):
         return fields | details
 
 
-_COLUMNS = ", ".join(LogEntry.__struct_fields__[:-1])
+_COLUMN_NAMES = [name for name in LogEntry.__struct_fields__ if name != "counted"]
+_COLUMNS = ", ".join(_COLUMN_NAMES)
+_column_values = operator.attrgetter(*_COLUMN_NAMES)
 _FILTERS = {
     "caller": "caller = ?",
     "tool": "tool = ?",
@@ -86,6 +93,7 @@ _FILTERS = {
     "before": "id < ?",
     "after": "id > ?",
     "from_id": "id >= ?",
+    "outside_tree": f"substr(lineage, 1, {lineage.ROOT_LENGTH}) <> ?",
 }
 
 
@@ -201,11 +209,20 @@ class CallLog:
         [(first, last)] = self._database.query(sql)
         return range(0) if first is None else range(first, last + 1)
 
-    def busiest_tools(self, limit: int) -> list[str]:
-        """Among the latest calls, so that the cost does not grow with the log."""
-        sql = """SELECT tool FROM (SELECT tool FROM toolwire_calls ORDER BY id DESC LIMIT 10000) AS latest
-                 GROUP BY tool ORDER BY count(*) DESC, tool LIMIT ?"""
-        return [tool for (tool,) in self._database.query(sql, limit)]
+    def relatives(self, of: str, *, limit: int, earlier: bool) -> list[LoggedCall]:
+        """The calls of a tree that come before the lineage `of`, or else from it onwards. The nearest are first."""
+        root, order = lineage.root_of(of), "DESC" if earlier else "ASC"
+        bounds = (root, of) if earlier else (of, lineage.past_descendants_of(root))
+        sql = f"""SELECT id, {_COLUMNS} FROM toolwire_calls WHERE lineage <> '' AND lineage >= ? AND lineage < ?
+                  ORDER BY lineage {order}, id {order} LIMIT ?"""
+        return [_read(row) for row in self._database.query(sql, *bounds, limit)]
+
+    def with_lineages(self, lineages: Collection[str]) -> list[LoggedCall]:
+        sql = (
+            f"SELECT id, {_COLUMNS} FROM toolwire_calls WHERE lineage <> '' AND lineage IN (VALUES {{rows}})"
+        )
+        with self._database.connection() as connection:
+            return [_read(row) for row in query_rows(connection, sql, [(wanted,) for wanted in lineages])]
 
     def find(
         self,
@@ -244,5 +261,5 @@ class CallLog:
 def _read(row: Row) -> LoggedCall:
     logged = LoggedCall(*row)
     logged.trace_id = logged.trace_id or logged.session_id
-    logged.arguments, logged.details = decode(row[-2] or "null"), decode(row[-1] or "{}")
+    logged.arguments, logged.details = decode(row[-3] or "null"), decode(row[-2] or "{}")
     return logged

@@ -137,7 +137,16 @@ MIGRATIONS = [
     CREATE TABLE toolwire_result_schemas (
         tool TEXT PRIMARY KEY,
         result_schema TEXT NOT NULL
-    )
+    );
+
+    ALTER TABLE toolwire_calls ADD COLUMN lineage TEXT NOT NULL DEFAULT '';
+    CREATE INDEX toolwire_calls_lineage ON toolwire_calls (lineage, id) WHERE lineage <> '';
+
+    ALTER TABLE toolwire_counts ADD COLUMN total_squares DOUBLE PRECISION NOT NULL DEFAULT 0;
+    ALTER TABLE toolwire_counts ADD COLUMN least_ms DOUBLE PRECISION NOT NULL DEFAULT 0;
+    ALTER TABLE toolwire_counts ADD COLUMN most_ms DOUBLE PRECISION NOT NULL DEFAULT 0;
+    UPDATE toolwire_counts
+    SET total_squares = total_ms * total_ms / calls, least_ms = total_ms / calls, most_ms = total_ms / calls
     """,
 ]
 

@@ -1,32 +1,44 @@
 """Counts of calls and of models' mistakes: gathered in memory, added to the store, and read back as summaries."""
 
+import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from toolwire.core.result import Code
 from toolwire.core.values import storable
-from toolwire.store.database import Database, DatabaseConnection, change_rows
+from toolwire.store.database import Database, DatabaseConnection, Row, change_rows
+from toolwire.store.durations import Durations
+
+Key = TypeVar("Key")
 
 BUCKETS_MS = (0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000)
 """Upper bounds of duration; one more bucket holds the rest. Part of the store's format."""
 
 REFUSED = "refused"
 """In place of a rule, for a mistake that was not repaired."""
+UNKNOWN_TOOL = "(unknown)"
+"""In place of a tool, for calls that reached none."""
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
 _FIELDS_PER_TOOL = 200
 _OTHER_FIELDS = "(other)"
+_ROWS_FOR_BUSIEST = 5000
+_NO_DURATIONS = Durations()
 MINUTES_KEPT = 3 * HOUR
 
 _ALL_TOOLS = ""
 _COUNTS = ("calls", "caller_errors", "business_errors", "tool_errors")
 _ADD_COUNTS = """
-    INSERT INTO toolwire_counts VALUES {rows} ON CONFLICT (span, at, tool, version, code, bucket) DO UPDATE
-    SET calls = toolwire_counts.calls + excluded.calls, total_ms = toolwire_counts.total_ms + excluded.total_ms
+    INSERT INTO toolwire_counts AS counts VALUES {rows} ON CONFLICT (span, at, tool, version, code, bucket) DO UPDATE
+    SET calls = counts.calls + excluded.calls,
+        total_ms = counts.total_ms + excluded.total_ms,
+        total_squares = counts.total_squares + excluded.total_squares,
+        least_ms = CASE WHEN counts.least_ms < excluded.least_ms THEN counts.least_ms ELSE excluded.least_ms END,
+        most_ms = CASE WHEN counts.most_ms > excluded.most_ms THEN counts.most_ms ELSE excluded.most_ms END
 """
 _ADD_MISTAKES = """
     INSERT INTO toolwire_mistakes VALUES {rows} ON CONFLICT (tool, day, field, rule) DO UPDATE
@@ -62,8 +74,8 @@ class CallCounters:
         self.repairs: Counter[tuple[str, str]] = Counter()
         """By tool and rule."""
         self.replays: Counter[str] = Counter()
-        self.unwritten: dict[tuple[int, CounterKey], list[float]] = {}
-        """As `calls`, by minute."""
+        self.unwritten: dict[tuple[int, CounterKey], Durations] = {}
+        """By minute."""
         self.unwritten_mistakes: dict[tuple[str, int, str, str], tuple[int, str]] = {}
         self._fields: dict[str, set[str]] = {}
 
@@ -82,10 +94,10 @@ class CallCounters:
                 self._add_mistake(tool, int(at // DAY) * DAY, mistake)
         for (minute, tool, version, code, bucket), durations in fresh.items():
             counter = (tool, version, code, bucket)
-            by_minute = self.unwritten.setdefault((int(minute) * MINUTE, counter), [0, 0.0])
-            for sums in (self.calls.setdefault(counter, [0, 0.0]), by_minute):
-                sums[0] += len(durations)
-                sums[1] += sum(durations)
+            added, sums = Durations.of(durations), self.calls.setdefault(counter, [0, 0.0])
+            sums[0] += added.calls
+            sums[1] += added.total_ms
+            _include(self.unwritten, (int(minute) * MINUTE, counter), added)
 
     def _add_mistake(self, tool: str, day: int, mistake: Mistake) -> None:
         if mistake.rule != REFUSED:
@@ -104,27 +116,26 @@ class Summary(msgspec.Struct):
     business_errors: int = 0
     tool_errors: int = 0
     """50002 and 50003."""
-    total_ms: float = 0.0
-    buckets: list[int] = msgspec.field(default_factory=lambda: [0] * (len(BUCKETS_MS) + 1))
-    """Durations, like `total_ms` without callers' errors, which end at once."""
+    buckets: dict[int, Durations] = {}
+    """Without callers' errors, which end at once."""
 
-    def add(self, code: int, bucket: int, calls: int, total_ms: float) -> None:
+    def add(self, code: int, bucket: int, durations: Durations) -> None:
+        calls = durations.calls
         self.calls += calls
         if code in (Code.PARAM_ERROR, Code.PERMISSION_DENY):
             self.caller_errors += calls
             return
         self.business_errors += calls * (code == Code.BUSINESS_ERROR)
         self.tool_errors += calls * (code in (Code.TIMEOUT_ERROR, Code.SERVER_ERROR))
-        self.total_ms += total_ms
-        self.buckets[bucket] += calls
+        _include(self.buckets, bucket, durations)
 
     def include(self, other: "Summary") -> None:
         self.calls += other.calls
         self.caller_errors += other.caller_errors
         self.business_errors += other.business_errors
         self.tool_errors += other.tool_errors
-        self.total_ms += other.total_ms
-        self.buckets = [ours + theirs for ours, theirs in zip(self.buckets, other.buckets, strict=True)]
+        for bucket, durations in other.buckets.items():
+            _include(self.buckets, bucket, durations)
 
     def figures(self) -> dict[str, float | None]:
         """As scripts get them."""
@@ -134,17 +145,16 @@ class Summary(msgspec.Struct):
 
     @property
     def mean_ms(self) -> float | None:
-        return self.total_ms / timed if (timed := sum(self.buckets)) else None
+        timed = sum(self.buckets.values(), _NO_DURATIONS)
+        return timed.total_ms / timed.calls if timed.calls else None
 
     def percentile_ms(self, percent: float) -> float | None:
-        """An estimate, from within the bucket that holds it."""
-        rank = sum(self.buckets) * percent / 100
-        for low, high, calls in zip(
-            (0, *BUCKETS_MS), (*BUCKETS_MS, BUCKETS_MS[-1]), self.buckets, strict=True
-        ):
-            if calls and rank <= calls:
-                return low + (high - low) * rank / calls
-            rank -= calls
+        """An estimate, which lies between two durations that were measured in the bucket that holds it."""
+        rank = math.ceil(sum(durations.calls for durations in self.buckets.values()) * percent / 100)
+        for _, durations in sorted(self.buckets.items()):
+            if rank <= durations.calls:
+                return durations.at_rank(rank)
+            rank -= durations.calls
         return None
 
 
@@ -183,6 +193,20 @@ class Statistics:
             for tool, summary in self._grouped("tool", seconds, name).items()
         }
 
+    def busiest_tools(self, seconds: float, limit: int) -> list[str]:
+        """Where very many tools are called, only the latest steps are read, so that the cost stays bounded."""
+        step = self.step(seconds)
+        latest = "SELECT at FROM toolwire_counts WHERE span = ? AND at > ? ORDER BY at DESC LIMIT ?"
+        sql = f"""SELECT tool FROM toolwire_counts
+                  WHERE span = ? AND at >= (SELECT min(at) FROM ({latest}) AS latest) AND tool NOT IN (?, ?)
+                  GROUP BY tool ORDER BY sum(calls) DESC, tool LIMIT ?"""
+        with self._database.connection() as connection:
+            since = int(connection.now() - seconds) - step
+            rows = connection.query(
+                sql, step, step, since, _ROWS_FOR_BUSIEST, _ALL_TOOLS, UNKNOWN_TOOL, limit
+            )
+        return [tool for (tool,) in rows]
+
     def mistakes(self, seconds: float, tool: str, limit: int = 20) -> list[CommonMistake]:
         sql = """SELECT field, rule, sum(calls), max(example) FROM toolwire_mistakes WHERE tool = ? AND day > ?
                  GROUP BY field, rule ORDER BY 3 DESC, 1, 2 LIMIT ?"""
@@ -193,28 +217,31 @@ class Statistics:
     def _grouped(self, column: str, seconds: float, tool: str) -> dict[str, Summary]:
         """`column` is SQL, and never a caller's words."""
         step, found = self.step(seconds), dict[str, Summary]()
-        sql = f"""SELECT {column}, code, bucket, sum(calls), sum(total_ms) FROM toolwire_counts
-                  WHERE span = ? AND at > ? AND tool = ? GROUP BY 1, 2, 3"""
+        sql = f"""SELECT {column}, code, bucket,
+                         sum(calls), sum(total_ms), sum(total_squares), min(least_ms), max(most_ms)
+                  FROM toolwire_counts WHERE span = ? AND at > ? AND tool = ? GROUP BY 1, 2, 3"""
         with self._database.connection() as connection:
             rows = connection.query(sql, step, int(connection.now() - seconds) - step, storable(tool))
-        for group, code, bucket, calls, total_ms in rows:
+        for group, code, bucket, calls, *times in rows:
             if group not in found:
                 found[group] = Summary()
-            found[group].add(code, bucket, int(calls), total_ms)
+            found[group].add(code, bucket, Durations(int(calls), *times))
         return found
 
 
 def write_counts(
     connection: DatabaseConnection,
-    counts: Mapping[tuple[int, CounterKey], list[float]],
+    counts: Mapping[tuple[int, CounterKey], Durations],
     mistakes: Mapping[tuple[str, int, str, str], tuple[int, str]],
 ) -> None:
-    rows: dict[tuple[object, ...], list[float]] = {}
-    for (at, (tool, version, code, bucket)), (calls, total_ms) in counts.items():
+    rows: dict[Row, Durations] = {}
+    for (at, (tool, version, code, bucket)), durations in counts.items():
         for span in (MINUTE, HOUR):
             for subject in ((tool, version), (_ALL_TOOLS, "")):
-                sums = rows.setdefault((span, at - at % span, *subject, code, bucket), [0, 0.0])
-                sums[0] += calls
-                sums[1] += total_ms
-    change_rows(connection, _ADD_COUNTS, [(*key, *sums) for key, sums in rows.items()])
+                _include(rows, (span, at - at % span, *subject, code, bucket), durations)
+    change_rows(connection, _ADD_COUNTS, [key + msgspec.structs.astuple(sums) for key, sums in rows.items()])
     change_rows(connection, _ADD_MISTAKES, [(*key, *rest) for key, rest in mistakes.items()])
+
+
+def _include(sums: dict[Key, Durations], key: Key, durations: Durations) -> None:
+    sums[key] = sums[key] + durations if key in sums else durations
