@@ -1,4 +1,4 @@
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest_asyncio
 from playwright.async_api import async_playwright
@@ -13,10 +13,10 @@ async def browser():
         yield await playwright.chromium.launch(executable_path=chromium)
 
 
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(browser):
+@asynccontextmanager
+async def watched_page(browser, locale):
     """Accepts confirmations. A script's error, a breach of the CSP or a crashed page fails the test."""
-    context = await browser.new_context(locale="en-GB", timezone_id="Asia/Shanghai")
+    context = await browser.new_context(locale=locale, timezone_id="Asia/Shanghai")
     page, faults = await context.new_page(), []
     page.on("dialog", lambda dialog: dialog.accept())
     page.on("pageerror", lambda error: faults.append(error))
@@ -25,6 +25,12 @@ async def page(browser):
     yield page
     await context.close()
     assert faults == []
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(browser):
+    async with watched_page(browser, "en-GB") as page:
+        yield page
 
 
 @pytest_asyncio.fixture(loop_scope="module")

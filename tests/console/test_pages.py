@@ -65,7 +65,7 @@ async def test_charts_and_mistakes_follow_the_calls(page, sign_in, store):
 
     for period in ("1 hour", "30 days"):
         await page.get_by_role("link", name=period).click()
-        await expect(page.locator(".tile strong")).to_have_text(["4", "0%", "25.0%", re.compile("s$")])
+        await expect(page.locator(".tile strong")).to_have_text(["4", "0%", "0%", "25.0%", re.compile("s$")])
         await expect(page.get_by_role("img", name="Errors").locator("rect.caller")).to_have_count(1)
         await expect(page.locator("path.p50[d^=M]")).to_have_count(1)
     await page.get_by_role("link", name="add_event").first.click()
@@ -102,6 +102,8 @@ async def test_the_form_runs_a_write_once_however_often_it_is_sent(page, sign_in
     await press(page, "Call")
     await expect(page.locator("#result ins")).to_have_text('"2025-11-20"')
     await page.reload()
+    await page.get_by_label("pin").fill("0042-secret")
+    await press(page, "Call")
     await expect(page.locator("#result")).to_contain_text("replayed")
     assert ran == [("2025-11-20", 3, "west", ["周会"], True, "0042-secret")]
     assert "0042-secret" not in await page.content()

@@ -115,6 +115,8 @@ class SourceHealth:
     cause: str = ""
     """Why it is down, or why an edit of it has not taken effect. For operators only."""
     tools: int = 0
+    tool_ids: Sequence[str] = ()
+    """Of those that are served."""
     skipped: Mapping[str, str] = field(default_factory=dict)
     restarts: int = 0
 

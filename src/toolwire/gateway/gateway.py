@@ -188,6 +188,7 @@ class Gateway:
                     reason = f"Its id or name is taken by {rival[1]!r} of source {rival[0]}."
                     mount.health.skipped = {**mount.health.skipped, tool.id: reason}
                     logger.error("Source %s: %r is left out. %s", name, tool.id, reason)
+            mount.health.tool_ids = [tool.id for tool in mount.tools if id(tool) in wanted]
         self._python_targets = python_targets
         gone = [tool for key, tool in self._published.items() if key not in wanted]
         self.service.replace(gone, [tool for key, tool in wanted.items() if key not in self._published])

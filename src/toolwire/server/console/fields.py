@@ -11,9 +11,10 @@ from toolwire.core.errors import Failure, failure
 from toolwire.core.limits import Limits
 from toolwire.core.values import Json, JsonObject, shorten, to_text
 from toolwire.schema.repair.text import read_strictly
-from toolwire.schema.secrets import MASK
-from toolwire.schema.shape import ALL_TYPES, Graph, Variant, type_of
+from toolwire.schema.secrets import MASK, Secrets
+from toolwire.schema.shape import Graph, Variant, type_of
 from toolwire.schema.summary import summarise_parameters
+from toolwire.server.console.members import Outline, choices_of, kind_of, outline_of
 from toolwire.service.compiled_tool import CompiledTool
 
 _EXAMPLES = {
@@ -33,20 +34,34 @@ class _Digits(str):
 class Field(NamedTuple):
     name: str
     summary: JsonObject
-    is_secret: bool
     variants: list[Variant]
+    secrets: Secrets | None
+    """The tool's."""
+
+    @property
+    def is_secret(self) -> bool:
+        return self.secrets is not None and self.secrets.mask("", (self.name,)) == MASK
 
     @property
     def kind(self) -> str:
-        declared = str(self.summary.get("format", self.summary["type"]))
-        return "any" if _types(self.variants) == ALL_TYPES else declared
+        return kind_of(self.variants)
+
+    @property
+    def listed_values(self) -> list[Json]:
+        """Also where it takes other values too, or a list of these."""
+        return choices_of(self.variants)
+
+    @property
+    def outline(self) -> Outline:
+        return outline_of(self.name, self.variants, self.secrets)
 
     @property
     def rows(self) -> int:
         """Of its text area, or 0 for a value that has one line."""
         if self.is_secret and self.summary["type"] not in _CONTAINERS:
             return 0
-        return 3 if _types(self.variants) & _CONTAINERS else int(self.kind == "string")
+        is_plain_text = self.summary["type"] == "string" and "format" not in self.summary
+        return 3 if _types(self.variants) & _CONTAINERS else int(is_plain_text)
 
     @property
     def control(self) -> str:
@@ -131,11 +146,14 @@ def _fits_float(digits: str) -> bool:
 def fields_of(tool: CompiledTool) -> list[Field]:
     secrets, objects = tool.checker.secrets, Graph(tool.input_schema).root.variants
     return [
-        Field(
-            name, summary, secrets is not None and secrets.mask("", (name,)) == MASK, _members(objects, name)
-        )
+        Field(name, summary, _members(objects, name), secrets)
         for name, summary in summarise_parameters(tool.input_schema).items()
     ]
+
+
+def holds_secret(secrets: Secrets | None, text: str) -> bool:
+    """Whether the call log would change any of these raw arguments."""
+    return secrets is not None and secrets.mask(text) != text
 
 
 def typed_text(form: Mapping[str, str], control: str) -> str:

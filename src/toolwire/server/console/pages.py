@@ -1,12 +1,11 @@
-"""The console's pages that only read: the overview, sources, tools and unknown outcomes."""
+"""The console's pages that only read: the overview, sources, one tool and unknown outcomes."""
 
-import math
 from typing import Any
 
 from toolwire.core.versions import ToolVersions
 from toolwire.schema.lint import lint
-from toolwire.schema.summary import summarise_parameters
 from toolwire.server.console.charts import PERIODS, activity_of
+from toolwire.server.console.fields import fields_of
 from toolwire.server.console.request import ConsoleRequest, Page, Refusal
 from toolwire.service.compiled_tool import CompiledTool
 from toolwire.store.rollouts import Release
@@ -14,7 +13,6 @@ from toolwire.store.statistics import REFUSED, Summary
 from toolwire.store.store import Store
 
 _OVERVIEW_ROWS = 6
-_TOOLS_PER_PAGE = 30
 _UNKNOWNS_PER_PAGE = 50
 
 
@@ -23,7 +21,8 @@ def overview(request: ConsoleRequest) -> Page:
     activity = activity_of(request)
     # A month of counts for each busy tool would take longer to read than all the rest of the page.
     recent = min(activity.period, PERIODS["24h"], key=lambda period: period.seconds)
-    summaries = store.statistics.by_tool(recent.lookback, store.calls.busiest_tools(_OVERVIEW_ROWS))
+    busiest = store.statistics.busiest_tools(recent.lookback, _OVERVIEW_ROWS)
+    summaries = store.statistics.by_tool(recent.lookback, busiest)
     entries = catalog.entries()
     values = {
         "periods": PERIODS,
@@ -45,27 +44,6 @@ def overview(request: ConsoleRequest) -> Page:
 def sources(request: ConsoleRequest) -> Page:
     return Page(
         "sources", {"sources": sorted(request.service.sources, key=lambda source: source.state == "up")}
-    )
-
-
-def tool_list(request: ConsoleRequest) -> Page:
-    words = request.query.get("q", "").casefold().split()[:10]
-    entries = request.service.catalog.entries()
-    ranked = []
-    for versions in entries:
-        names = f"{versions.id} {versions.stable.name}".casefold()
-        rest = [word for word in words if word not in names]
-        description = versions.stable.description.casefold() if rest else ""
-        if all(word in description for word in rest):
-            ranked.append((len(rest), versions.stable.name, versions.id, versions))
-    ranked.sort(key=lambda entry: entry[:3])
-    pages = max(1, math.ceil(len(ranked) / _TOOLS_PER_PAGE))
-    page = min(request.number("page") or 1, pages)
-    shown = [entry[-1] for entry in ranked[(page - 1) * _TOOLS_PER_PAGE : page * _TOOLS_PER_PAGE]]
-    summaries = request.store.statistics.by_tool(PERIODS["24h"].lookback, [versions.id for versions in shown])
-    rows = [(versions, summaries.get(versions.id) or Summary()) for versions in shown]
-    return Page(
-        "tools", {"rows": rows, "found": len(ranked), "total": len(entries), "page": page, "pages": pages}
     )
 
 
@@ -105,7 +83,7 @@ def tool_schema(request: ConsoleRequest) -> Page:
     values = {
         "versions": versions,
         "tool": tool,
-        "parameters": summarise_parameters(tool.input_schema),
+        "fields": fields_of(tool),
         "findings": sorted(lint([tool]), key=lambda finding: finding.severity),
     }
     return Page("tool_schema", values)

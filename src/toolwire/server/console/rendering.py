@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, Response
 
 from toolwire.core.result import Code
 from toolwire.core.values import Json, encode, shorten, to_text
+from toolwire.server.console.outputs import File, file_of
 from toolwire.server.console.request import LANGUAGES, ConsoleRequest, Page, translate
 
 _FOLDER = Path(__file__).parent
@@ -57,22 +58,36 @@ def _environment(language: str) -> jinja2.Environment:
         auto_reload=False,
     )
     environment.globals.update(
-        _=functools.partial(translate, language), languages=LANGUAGES, static_hash=_STATIC_HASH
+        _=functools.partial(translate, language), languages=LANGUAGES, static_hash=_STATIC_HASH, now=time.time
     )
     environment.filters.update(number=number, duration=duration, share=share, clock=clock, outcome=outcome)
-    environment.filters.update(json=to_text, json_lines=json_lines, shorten=shorten)
+    environment.filters.update(json=to_text, json_listing=json_listing, shorten=shorten, size=size)
     return environment
 
 
 def render(request: ConsoleRequest, page: Page) -> Response:
-    template = _environment(request.language).get_template(f"{page.template}.html")
-    html = template.render(page.values, request=request, url=request.url)
-    return HTMLResponse(html.encode(errors="replace"), page.status)
+    """The script gets a form's answer in every language, because it cannot ask for that page again."""
+    if request.http.method == "POST" and request.http.headers.get("accept") == "application/json":
+        pages = {language: _html(request, page, language).decode() for language in LANGUAGES}
+        return Response(encode({"pages": pages}), page.status, media_type="application/json")
+    return HTMLResponse(_html(request, page, request.language), page.status)
+
+
+def _html(request: ConsoleRequest, page: Page, language: str) -> bytes:
+    template = _environment(language).get_template(f"{page.template}.html")
+    html = template.render(page.values, request=request, url=request.url, language=language)
+    return html.encode(errors="replace")
 
 
 class Line(NamedTuple):
     tokens: list[tuple[str | None, str]]
     differs: bool
+
+
+class JsonListing(NamedTuple):
+    lines: list[Line]
+    whole: File | None
+    """If the lines are only its beginning."""
 
 
 def number(value: float) -> str:
@@ -86,6 +101,12 @@ def duration(ms: float | None) -> str:
         if ms >= least:
             return f"{ms / size:.3g} {unit}"
     return f"{round(ms, 2):.3g} ms"
+
+
+def size(count: int) -> str:
+    return (
+        f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB" if count >= 1e3 else f"{count} B"
+    )
 
 
 def share(part: int, whole: int) -> str:
@@ -109,13 +130,15 @@ def _indented(value: Json) -> str:
     return msgspec.json.format(encode(value), indent=2).decode()
 
 
-def json_lines(value: Json, other: Json = None) -> list[Line]:
+def json_listing(value: Json, name: str, other: Json = None) -> JsonListing:
     """Indented JSON in tokens to colour, with a mark on each line that `other` lacks."""
     shared = None if other is None else {line.rstrip(",") for line in _indented(other).split("\n")}
-    return [
+    text = _indented(value)
+    lines = [
         Line(
             [(token.lastgroup, token[0]) for token in _TOKEN.finditer(line)],
             shared is not None and line.rstrip(",") not in shared,
         )
-        for line in shorten(_indented(value), _LONGEST_JSON).split("\n")
+        for line in shorten(text, _LONGEST_JSON).split("\n")
     ]
+    return JsonListing(lines, file_of(name, text.encode()) if len(text) > _LONGEST_JSON else None)

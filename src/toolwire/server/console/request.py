@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from toolwire.core.caller import Caller
+from toolwire.search import Searcher
 from toolwire.server.http import route_path
 from toolwire.service.service import Service
 
@@ -49,9 +50,10 @@ class ConsoleRequest:
     caller: Caller
     """Set once the operator is admitted."""
 
-    def __init__(self, http: Request, service: Service) -> None:
+    def __init__(self, http: Request, service: Service, searcher: Searcher) -> None:
         self.http = http
         self.service = service
+        self.searcher = searcher
         self.store = service.store
         self.path = route_path(http.scope).removeprefix("/console").removesuffix("/")
         self.query = {name: value for name, value in http.query_params.items() if value}

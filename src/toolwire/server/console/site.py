@@ -1,14 +1,16 @@
 """The console's routes: admit, run a page's function, render."""
 
 import inspect
+import weakref
 from collections.abc import Awaitable, Callable
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from toolwire.core.errors import ConfigError
+from toolwire.search import Searcher
 from toolwire.server.authenticator import Authenticator
-from toolwire.server.console import admin, calls, pages, sessions, trial
+from toolwire.server.console import admin, calls, pages, sessions, tool_list, traces, trial
 from toolwire.server.console.rendering import STATIC, render
 from toolwire.server.console.request import LANGUAGES, ConsoleRequest, Page, Refusal, in_thread, redirect
 from toolwire.server.http import Disconnected, Receive, Scope, Send, route_path
@@ -17,14 +19,14 @@ from toolwire.store.database import Unavailable
 
 _ROUTES: dict[tuple[str, str], Callable[[ConsoleRequest], Page | Response | Awaitable[Page]]] = {
     ("GET", ""): pages.overview,
-    ("GET", "/tools"): pages.tool_list,
+    ("GET", "/tools"): tool_list.show,
     ("GET", "/tool"): pages.tool_activity,
     ("POST", "/tool"): admin.submit_rollout,
     ("GET", "/tool/schema"): pages.tool_schema,
     ("GET", "/tool/try"): trial.show,
     ("POST", "/tool/try"): trial.submit,
     ("GET", "/calls"): calls.call_log,
-    ("GET", "/trace"): calls.trace,
+    ("GET", "/trace"): traces.trace,
     ("GET", "/sources"): pages.sources,
     ("GET", "/unknowns"): pages.unknowns,
     ("POST", "/unknowns"): admin.submit_settlement,
@@ -32,7 +34,7 @@ _ROUTES: dict[tuple[str, str], Callable[[ConsoleRequest], Page | Response | Awai
 }
 _HEADERS = {
     "content-security-policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "x-content-type-options": "nosniff",
@@ -48,11 +50,13 @@ class Site:
         self._service = service
         self._authenticator = authenticator
         self._sessions = sessions.Sessions(authenticator, frozenset(path for _, path in _ROUTES))
+        self._searcher = Searcher()
+        weakref.finalize(self, self._searcher.close)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if route_path(scope).startswith("/admin"):
             return await admin.serve(self._service, self._authenticator, scope, receive, send)
-        request = ConsoleRequest(Request(scope, receive), self._service)
+        request = ConsoleRequest(Request(scope, receive), self._service, self._searcher)
         try:
             answer = await self._answer(request)
         except Refusal as refusal:

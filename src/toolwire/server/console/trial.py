@@ -11,7 +11,8 @@ from toolwire.core.call import Call, Request, new_id
 from toolwire.core.errors import Failure
 from toolwire.core.result import Result
 from toolwire.core.values import digest
-from toolwire.server.console.fields import arguments_from, fields_of, typed_text
+from toolwire.server.console.fields import arguments_from, fields_of, holds_secret, typed_text
+from toolwire.server.console.outputs import outputs_of
 from toolwire.server.console.pages import find_tool
 from toolwire.server.console.request import ConsoleRequest, Page, Refusal, in_thread
 from toolwire.service.compiled_tool import CompiledTool
@@ -66,7 +67,9 @@ async def submit(request: ConsoleRequest) -> Page:
 def _next_attempt(request: ConsoleRequest, tool: CompiledTool, earlier: Attempt) -> Attempt:
     form = request.form
     if form.get("mode") == "json":
-        is_secret = {"json": tool.checker.secrets is not None}
+        is_secret = {
+            "json": bool(earlier.secrets) or holds_secret(tool.checker.secrets, typed_text(form, "json"))
+        }
     else:
         is_secret = {field.control: field.is_secret for field in fields_of(tool)}
     typed = [control for control in is_secret if control in form]
@@ -102,6 +105,8 @@ def _page(request: ConsoleRequest, attempt: Attempt | None = None, result: Resul
         "attempts": attempts,
         "next_key": new_id(),
         "result": result,
+        "outputs": outputs_of(result) if result else [],
+        "is_json_secret": holds_secret(tool.checker.secrets, typed_text(request.form, "json")),
         "trace_id": _trace_id(attempt) if attempt else "",
         "is_changed": is_changed,
         "is_in_doubt": result is None or is_changed or (error is not None and error.executed == "unknown"),

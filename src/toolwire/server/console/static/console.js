@@ -1,4 +1,4 @@
-// Every page works without this script. It adds local times, confirmations, live updates and room for pasted lines.
+// Every page works without this script. It adds local times, live updates and room for pasted lines.
 "use strict";
 
 function showLocalTimes(root) {
@@ -13,6 +13,18 @@ function showLocalTimes(root) {
   }
 }
 
+function parse(html) {
+  const page = new DOMParser().parseFromString(html, "text/html");
+  showLocalTimes(page);
+  return page;
+}
+
+// The words of a page on which the service refuses something, or nothing for any other page.
+function refusalIn(page) {
+  const lines = [...page.querySelectorAll("#refusal :is(h3, p)")].map((line) => line.textContent);
+  return lines.join("\n").trim();
+}
+
 // A page is not replaced under someone who is selecting, tabbing through it or reading what they opened.
 function isInUse(region) {
   const selection = getSelection();
@@ -20,24 +32,36 @@ function isInUse(region) {
   return isSelecting || region.querySelector(":focus-visible, :active, details[open]") !== null;
 }
 
-async function follow(region) {
-  const toggle = document.getElementById("follow");
-  const isWanted = () => !document.hidden && (toggle?.checked ?? true) && !isInUse(region);
+function showStale(region, cause) {
+  const notice = document.getElementById("stale");
+  notice.querySelector(".cause").textContent = cause || notice.closest("main").dataset.silent;
+  notice.hidden = false;
+  region.classList.add("stale");
+}
+
+async function refresh() {
+  let page = null;
+  try {
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
+    if (response.status === 401) return location.reload();
+    page = parse(await response.text());
+  } catch {
+    // The service may be restarting. The page says so, and the next turn tries again.
+  }
+  const region = document.getElementById("live");
+  const fresh = page?.getElementById("live");
+  if (!fresh) return showStale(region, page && refusalIn(page));
+  region.classList.remove("stale");
+  document.getElementById("stale").hidden = true;
+  if (isInUse(region)) return;
+  document.getElementById("stale").replaceWith(page.getElementById("stale"));
+  if (fresh.innerHTML !== region.innerHTML) region.replaceChildren(...fresh.childNodes);
+}
+
+async function follow(seconds) {
   for (;;) {
-    await new Promise((resume) => setTimeout(resume, region.dataset.seconds * 1000));
-    if (!isWanted()) continue;
-    let fresh = null;
-    try {
-      const response = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
-      if (response.status === 401) return location.reload();
-      fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById("live");
-    } catch {
-      // The service may be restarting. The region shows that it is stale, and the next turn tries again.
-    }
-    region.classList.toggle("stale", !fresh);
-    if (!fresh || !isWanted()) continue;
-    showLocalTimes(fresh);
-    if (fresh.innerHTML !== region.innerHTML) region.replaceChildren(...fresh.childNodes);
+    await new Promise((resume) => setTimeout(resume, seconds * 1000));
+    if (!document.hidden && (document.getElementById("follow")?.checked ?? true)) await refresh();
   }
 }
 
@@ -56,17 +80,8 @@ function keepLineBreaks(event, text) {
 
 document.addEventListener("paste", (event) => keepLineBreaks(event, event.clipboardData?.getData("text")));
 document.addEventListener("beforeinput", (event) => keepLineBreaks(event, event.data));
-document.addEventListener("submit", (event) => {
-  const form = event.target;
-  const question = event.submitter?.dataset.confirm ?? form.dataset.confirm;
-  if (question && !confirm(question)) return event.preventDefault();
-  if (form.getAttribute("method") === "post") event.submitter?.setAttribute("aria-busy", "true");
-});
-addEventListener("pageshow", () => {
-  for (const button of document.querySelectorAll("[aria-busy]")) button.removeAttribute("aria-busy");
-});
 
 showLocalTimes(document);
 document.getElementById("focus")?.scrollIntoView({ block: "nearest" });
 const live = document.getElementById("live");
-if (live) follow(live);
+if (live) follow(live.dataset.seconds);
