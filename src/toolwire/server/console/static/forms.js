@@ -8,10 +8,14 @@ const LONGEST_KEPT = 8_000_000;
 // The page that answered the last form, by language. No address leads to it, because outputs are not stored.
 let answer = null;
 
-function carryOver(page, keepsSecrets) {
+// What was typed goes along with its form's idempotency key, or pressing the button again would repeat a write. Only
+// the form that was `sent` takes the key that the service gave, and forgets its secrets once they have served.
+function carryOver(page, sent) {
+  const isDone = page.querySelector("#result[data-succeeded]") !== null;
   for (const old of document.querySelectorAll("main :is(input, textarea, select)[id]")) {
     const fresh = page.getElementById(old.id);
-    if (fresh?.name !== old.name || (!keepsSecrets && "secret" in fresh.dataset)) continue;
+    if (fresh?.name !== old.name) continue;
+    if (old.form === sent && (old.type === "hidden" || (isDone && "secret" in fresh.dataset))) continue;
     if (fresh.tagName === old.tagName) Object.assign(fresh, { value: old.value, checked: old.checked });
     else fresh.replaceWith(old);
   }
@@ -60,7 +64,7 @@ async function send(form, submitter) {
   if (!pages) return report(words.unanswered);
   const page = parse(pages[document.documentElement.lang]);
   if (refusalIn(page)) return report(refusalIn(page));
-  carryOver(page, !page.querySelector("#result[data-succeeded]"));
+  carryOver(page, form);
   show(page);
   answer = pages;
   const isKept = Object.values(pages).every((html) => html.length < LONGEST_KEPT);
@@ -73,7 +77,7 @@ async function changeLanguage(link) {
     const html = await (await fetch(link.href)).text();
     const page = parse(answer?.[link.lang] ?? html);
     if (page.documentElement.lang !== link.lang) return location.assign(link.href);
-    carryOver(page, true);
+    carryOver(page);
     show(page);
   } catch {
     const main = document.querySelector("main");
