@@ -15,6 +15,7 @@ from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, failure
 from toolwire.core.tool import Handler, Tool
 from toolwire.core.values import JsonObject, NotJson
+from toolwire.schema import budget
 from toolwire.schema.output import data_schema
 from toolwire.service.compiled_tool import PrecheckedTool, is_ready_to_serve
 from toolwire.service.other_frameworks import as_tool_error
@@ -27,8 +28,6 @@ def function_tool(function: Callable[..., Any], threads: int, **options: Any) ->
     try:
         if not name.isidentifier() and name == getattr(function, "__name__", ""):
             raise ConfigError("it has no name of its own; pass name=…")
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise ConfigError("a tool returns one result; return a list instead of yielding")
         signature = Signature(function)
     except ConfigError as error:
         raise ConfigError(f"Tool {name or function!r}: {error}.") from error.__cause__
@@ -59,23 +58,33 @@ def _handler(function: Callable[..., Any], signature: Signature, name: str, thre
                 "invalid_output", messages.text("call.output_not_json", tool=name, cause=error)
             ) from error
 
+    def dump_on_loop(value: Any) -> Any:
+        if not signature.writes_result:
+            return dump(value)
+        with budget.bounded():
+            return dump(value)
+
     def run_blocking(positional: list[Any], keywords: dict[str, Any]) -> Any:
         """The result is read on the tool's thread too, since an ORM's object may query for a field."""
         value = function(*positional, **keywords)
         return value if inspect.isawaitable(value) else dump(value)
 
     async def handler(arguments: JsonObject, ctx: Context) -> Any:
-        keywords = signature.keywords(arguments, ctx)
+        try:
+            keywords = signature.keywords(arguments, ctx)
+        except budget.Exhausted:
+            message = messages.text("schema.slow_arguments", tool=name, seconds=budget.SECONDS)
+            raise failure("too_large", message) from None
         positional = signature.positional and [
             keywords.pop(declared.name, declared.default) for declared in signature.positional
         ]
         try:
             if pool is None:
-                return dump(await function(*positional, **keywords))
+                return dump_on_loop(await function(*positional, **keywords))
             work = functools.partial(contextvars.copy_context().run, run_blocking, positional, keywords)
             value = await pool.run(work, ctx.remaining)
             # An async function behind a plain decorator has not run yet.
-            return dump(await value) if inspect.isawaitable(value) else value
+            return dump_on_loop(await value) if inspect.isawaitable(value) else value
         except Exception as error:
             if (converted := as_tool_error(error)) is None:
                 raise

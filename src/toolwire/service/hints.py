@@ -2,79 +2,62 @@
 
 import contextvars
 import functools
-import operator
 import re
-import sys
-import types
-import typing
 import warnings
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import pydantic
-import typing_extensions
-from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import SchemaError, SchemaValidator, core_schema
+from pydantic_core import CoreConfig, SchemaError, SchemaValidator, core_schema
 
 from toolwire.core import messages
 from toolwire.core.numbers import LongNumber, holds_long_number
 from toolwire.core.values import Json, JsonObject, encode
 from toolwire.schema.formats import FORMATS
 from toolwire.schema.problems import describe_format
+from toolwire.service.core_schemas import metered, reading_base64, schemas_in
+from toolwire.service.hint_schemas import SchemaWriter, note_in
 from toolwire.service.returned import write_result
+from toolwire.service.twins import Twins
 from toolwire.service.type_tree import TypeNode, TypeTree
+from toolwire.service.unions import with_decided_unions
 
 Mode = Literal["validation", "serialization"]
 
+_SMALL_BYTES = 4096
 _FORMAT_OF = {"date": "date", "time": "time", "datetime": "date-time", "timedelta": "duration"}
 # While a value is converted: how each of its floats was written, or `None` where two spellings share a float.
 _spellings: contextvars.ContextVar[dict[float, str | None]] = contextvars.ContextVar("spellings")
 
 
-class _Generator(GenerateJsonSchema):
-    """Leaves out titles, which only cost tokens, and closes objects, whose extra keys pydantic would drop."""
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-    def model_schema(self, schema: Any) -> JsonObject:
-        return self._closed(super().model_schema(schema))
-
-    def dataclass_schema(self, schema: Any) -> JsonObject:
-        return self._closed(super().dataclass_schema(schema))
-
-    def typed_dict_schema(self, schema: Any) -> JsonObject:
-        return self._closed(super().typed_dict_schema(schema))
-
-    def _closed(self, schema: JsonObject) -> JsonObject:
-        schema.pop("title", None)
-        if self.mode == "validation" and "properties" in schema:
-            schema.setdefault("additionalProperties", False)
-        return schema
-
-
 class Hint:
-    """One type hint, compiled."""
+    """One type hint, compiled. `local_names` are those that its forward references may use."""
 
-    def __init__(self, annotation: Any, mode: Mode) -> None:
+    def __init__(self, annotation: Any, mode: Mode, local_names: dict[str, Any]) -> None:
         with warnings.catch_warnings():
             # A parameter's alias and default are applied by its function, not by this adapter.
             warnings.simplefilter("ignore", pydantic.warnings.UnsupportedFieldAttributeWarning)
-            self.adapter = _adapter(_portable(annotation))
-        self.schema = self.adapter.json_schema(mode=mode, schema_generator=_Generator)
-        guarded = _guarded(self.adapter.core_schema, in_union=False)
-        is_same = guarded == self.adapter.core_schema
-        validator = self.adapter.validator if is_same else SchemaValidator(guarded, _use_prebuilt=False)
-        self._validate_json = validator.validate_json
+            readable = Twins(local_names, is_input=mode == "validation").readable(annotation)
+            adapter, self._config = _adapter(readable)
+            adapter.rebuild(_types_namespace=local_names)
+        self.core_schema = (
+            reading_base64(adapter.core_schema) if mode == "validation" else adapter.core_schema
+        )
+        self.schema = SchemaWriter().generate(self.core_schema, mode)
+        self.note = note_in(annotation)
+        self._validators: dict[tuple[bool, bool], SchemaValidator] = {}
 
     def convert(self, value: Json) -> Any:
         """A valid value as this type. It passes as JSON, so that strict models take dates and tuples too."""
-        if self._exact_validator is None or not holds_long_number(value):
-            return self._validate_json(encode(value))
+        text = encode(value)
+        is_exact = self._holds_decimal and holds_long_number(value)
+        validator = self._validator(is_exact=is_exact, is_large=len(text) > _SMALL_BYTES)
+        if not is_exact:
+            return validator.validate_json(text)
         token = _spellings.set(_spellings_in(value))
         try:
-            return self._exact_validator.validate_json(encode(value))
+            return validator.validate_json(text)
         finally:
             _spellings.reset(token)
 
@@ -84,24 +67,31 @@ class Hint:
 
     @functools.cached_property
     def _declared(self) -> TypeNode:
-        return TypeTree(self.adapter.core_schema).root
+        return TypeTree(self.core_schema).root
 
     @functools.cached_property
-    def _exact_validator(self) -> SchemaValidator | None:
-        """pydantic reads every JSON fraction as a float, even for a `Decimal`. `None` if this type has none."""
-        guarded = _guarded(self.adapter.core_schema, in_union=False)
-        exact = _with_exact_decimals(guarded)
-        return None if exact == guarded else SchemaValidator(exact, _use_prebuilt=False)
+    def _holds_decimal(self) -> bool:
+        """pydantic reads every JSON fraction as a float, even for a `Decimal`."""
+        return any(node["type"] == "decimal" for node in schemas_in(self.core_schema))
+
+    def _validator(self, *, is_exact: bool, is_large: bool) -> SchemaValidator:
+        if (is_exact, is_large) not in self._validators:
+            schema = _guarded(with_decided_unions(self.core_schema), in_union=False)
+            schema = _with_exact_decimals(schema) if is_exact else schema
+            schema = metered(schema) if is_large else schema
+            self._validators[is_exact, is_large] = SchemaValidator(schema, self._config, _use_prebuilt=False)
+        return self._validators[is_exact, is_large]
 
 
-def _adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
+def _adapter(annotation: Any) -> tuple[pydantic.TypeAdapter[Any], CoreConfig | None]:
     try:
-        return pydantic.TypeAdapter(annotation)
+        return pydantic.TypeAdapter(annotation), None
     except SchemaError:  # its own engine knows no look-around
         try:
-            return pydantic.TypeAdapter(annotation, config={"regex_engine": "python-re"})
+            adapter = pydantic.TypeAdapter(annotation, config={"regex_engine": "python-re"})
         except (SchemaError, re.error) as error:
             raise TypeError(" ".join(str(error).split())) from error
+        return adapter, {"regex_engine": "python-re"}
 
 
 def _guarded(node: Any, *, in_union: bool) -> Any:
@@ -174,48 +164,23 @@ def _as_written(value: Any) -> Any:
     return Decimal(text)
 
 
-def compile_hint(annotation: Any, mode: Mode) -> Hint:
+def compile_hint(annotation: Any, mode: Mode, local_names: dict[str, Any]) -> Hint:
     try:
         hash(annotation)
-    except TypeError:
-        return Hint(annotation, mode)
-    return _remembered(annotation, repr(annotation), mode)
+        return _remembered(annotation, repr(annotation), mode)
+    except (TypeError, NameError):  # it cannot be remembered, or refers to a local name
+        return Hint(annotation, mode, local_names)
 
 
 @functools.lru_cache(maxsize=1024)
 def _remembered(annotation: Any, spelling: str, mode: Mode) -> Hint:
     """`spelling` keeps apart hints that are equal but ordered differently, such as two `Literal`s."""
-    return Hint(annotation, mode)
+    return Hint(annotation, mode, {})
 
 
 def joint_schemas(hints: Sequence[Hint]) -> tuple[list[JsonObject], JsonObject]:
     """The schemas of input hints over one set of definitions, in which no two types share a name."""
-    schemas, shared = pydantic.TypeAdapter.json_schemas(
-        [(index, "validation", hint.adapter) for index, hint in enumerate(hints)], schema_generator=_Generator
+    schemas, shared = SchemaWriter().generate_definitions(
+        [(index, "validation", hint.core_schema) for index, hint in enumerate(hints)]
     )
-    return [schemas[index, "validation"] for index in range(len(hints))], shared.get("$defs", {})
-
-
-_twins: dict[type, type] = {}
-
-
-def _portable(annotation: Any) -> Any:
-    """Before Python 3.12 pydantic refuses `typing.TypedDict`, so each is replaced by its backported twin."""
-    if sys.version_info >= (3, 12):
-        return annotation
-    if typing.is_typeddict(annotation):
-        if annotation not in _twins:
-            twin = _twins[annotation] = typing_extensions.TypedDict(annotation.__name__, {})  # type: ignore[operator]
-            fields = typing.get_type_hints(annotation, include_extras=True)
-            twin.__annotations__ = {name: _portable(hint) for name, hint in fields.items()}
-            twin.__doc__ = annotation.__doc__
-            twin.__required_keys__ = annotation.__required_keys__
-            twin.__optional_keys__ = annotation.__optional_keys__
-        return _twins[annotation]
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    replaced = tuple(map(_portable, arguments))
-    if origin is None or all(map(operator.is_, replaced, arguments)):
-        return annotation
-    if origin in (types.UnionType, typing.Union):
-        return functools.reduce(operator.or_, replaced)
-    return origin[replaced] if len(replaced) > 1 or origin is Annotated else origin[replaced[0]]
+    return [schemas[index, "validation"] for index in range(len(hints))], dict(shared.items())

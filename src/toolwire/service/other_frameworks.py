@@ -5,14 +5,14 @@ import functools
 import operator
 import types
 import typing
-from collections.abc import Iterator
+from collections.abc import Awaitable, Coroutine, Iterator
 from typing import Annotated, Any
 
 import msgspec
 
 from toolwire.core import messages
 from toolwire.core.errors import ConfigError, ToolError
-from toolwire.core.result import Reply
+from toolwire.core.result import Reply, Result
 from toolwire.core.sdk_types import is_sdk_loaded, lineage, sdk_kind
 from toolwire.core.values import Json, JsonObject, NotJson, decode, require_finite, to_text
 
@@ -90,24 +90,27 @@ def _first_known(classes: list[Any], known: dict[str, set[str]]) -> str | None:
 
 def declared_data(annotation: Any) -> tuple[Any, bool]:
     """The part of a return annotation that describes data, and whether it describes all that may be returned."""
-    if not is_sdk_loaded() or not _mentions_sdk(annotation):
-        return annotation, True
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (Awaitable, Coroutine):  # a plain function that returns what an async one began
+        return declared_data(arguments[-1] if arguments else Any)
+    if not _mentions_wrapper(annotation):
+        return annotation, True
     if origin is Annotated and isinstance(arguments[1], type):  # as in Annotated[CallToolResult, Forecast]
         return arguments[1], True
     if origin in (types.UnionType, typing.Union):
-        plain = [choice for choice in arguments if not _mentions_sdk(choice)]
+        plain = [choice for choice in arguments if not _mentions_wrapper(choice)]
         return (functools.reduce(operator.or_, plain) if plain else Any), False
     return Any, False
 
 
-def _mentions_sdk(annotation: Any) -> bool:
-    if isinstance(annotation, type) and sdk_kind(annotation):
+def _mentions_wrapper(annotation: Any) -> bool:
+    """Whether it names a class that carries data and is not data itself: ours, or an MCP package's."""
+    if isinstance(annotation, type) and (issubclass(annotation, Reply | Result) or sdk_kind(annotation)):
         return True
     aliased = [annotation.__value__] if type(annotation).__name__ == "TypeAliasType" else []
     # One step into an alias is enough for a name such as ContentBlock, and a recursive alias has no last step.
     inner = [part for value in aliased for part in (value, *typing.get_args(value)) if isinstance(part, type)]
-    return any(map(_mentions_sdk, (*typing.get_args(annotation), *inner)))
+    return any(map(_mentions_wrapper, (*typing.get_args(annotation), *inner)))
 
 
 def as_tool_error(error: Exception) -> ToolError | None:

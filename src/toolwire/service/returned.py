@@ -11,6 +11,7 @@ from typing import Any
 
 from toolwire.core.sdk_types import refuse_sdk_value
 from toolwire.core.values import Json, JsonObject
+from toolwire.schema import budget
 from toolwire.service.type_tree import RecordField, TypeNode, TypeTree
 
 _SEQUENCES = (list, tuple, set, frozenset, deque, MappingView)
@@ -32,6 +33,7 @@ class _Writer:
     def __init__(self) -> None:
         # Each entry holds its value, so that no id is used again.
         self._items: dict[int, tuple[object, list[object]]] = {}
+        self._records = 0
         self._chosen: dict[tuple[int, TypeNode], tuple[object, Json]] = {}
 
     def write(self, value: Any, node: TypeNode) -> Json:
@@ -86,6 +88,9 @@ class _Writer:
         return max(fitting, key=_count_fields) if fitting else min(unfitting, key=_count_fields)
 
     def _record(self, value: Any, node: TypeNode) -> Json:
+        self._records += 1
+        if self._records % 16 == 1:  # reading the clock costs as much as writing a small record
+            budget.remaining()
         is_instance = node.record_class is not None and isinstance(value, node.record_class)
         if node.has_own_serializer and (is_instance or node.kind == "typed-dict"):
             return node.serialize(value)

@@ -1,9 +1,7 @@
 """A function's signature as a tool's schemas, and as the conversions between JSON and its types."""
 
-import contextlib
 import functools
 import inspect
-import re
 import sys
 import types
 import typing
@@ -11,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-import docstring_parser.google
 import msgspec
 
 from toolwire.core import messages
@@ -29,17 +26,17 @@ from toolwire.core.values import (
     show_path,
     to_plain,
 )
+from toolwire.schema import budget
 from toolwire.schema.problems import MAX_PROBLEMS, summarise
 from toolwire.schema.secrets import without_secret_defaults
+from toolwire.service.callables import Declaration
+from toolwire.service.docstrings import read_docstring
 from toolwire.service.other_frameworks import declared_data, from_sdk, refuse_injected
 
 if TYPE_CHECKING:
     from toolwire.service.hints import Hint, Mode
 
 _EMPTY: Any = inspect.Parameter.empty
-_FULL_WIDTH_COLON = re.compile(r"^(\s*[A-Za-z_][A-Za-z0-9_]*)：", re.MULTILINE)
-_OTHER_STYLE = re.compile(r"^\s*([:@]|--|\.\.)", re.MULTILINE)
-_GOOGLE_STYLE = docstring_parser.google.GoogleParser()
 # These need no conversion once validated, and a service that uses only them never imports pydantic.
 _PLAIN: dict[Any, JsonObject] = {
     str: {"type": "string"},
@@ -69,25 +66,25 @@ class Signature:
     """Reads a function once, at registration, so that a mistake in it is reported there."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        described = _described(function)
-        self.description, notes = _read_docstring(described)
+        declaration = Declaration(function)
+        self.description, notes = read_docstring(declaration.docstring, declaration.names)
         self.context_names: list[str] = []
-        self.positional: list[inspect.Parameter] = []
+        self.positional = declaration.positional
         self._parameters: list[_Parameter] = []
-        hints = _type_hints(described)
         properties: JsonObject = {}
         required = []
-        for declared in _open_parameters(function):
+        for declared in declaration.parameters:
             name = declared.name
             if declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD):
                 raise ConfigError(f"*{name} has no schema; name each parameter, or use Tool(input_schema=…)")
-            if declared.kind is declared.POSITIONAL_ONLY:
-                self.positional.append(declared)
-            if _is_context(hints.get(name)):
+            annotation = declaration.hint_of(declared)
+            if _is_context(annotation):
                 self.context_names.append(name)
                 continue
-            refuse_injected(name, hints.get(name), declared.default)
-            parameter, extras = _read_parameter(name, hints.get(name, Any), declared.default)
+            refuse_injected(name, annotation, declared.default)
+            parameter, extras = _read_parameter(name, annotation, declared.default, declaration)
+            if parameter.key in properties:
+                raise ConfigError(f"two of its parameters are called {parameter.key!r}; change the alias")
             self._parameters.append(parameter)
             properties[parameter.key] = {"description": notes[name], **extras} if notes.get(name) else extras
             if parameter.make_default is None and (declared.default is _EMPTY or _is_field(declared.default)):
@@ -101,29 +98,27 @@ class Signature:
         self.input_schema |= {"additionalProperties": False} | ({"$defs": definitions} if definitions else {})
         self.input_schema = without_secret_defaults(self.input_schema)
         self._converted = [entry for entry in self._parameters if entry.convert or entry.make_default]
+        self._runs_pydantic = any(entry.hint for entry in self._parameters)
         self._aliased = [entry for entry in self._parameters if entry.key != entry.name]
-        returns, is_whole = declared_data(hints.get("return", Any))
-        schema, self._returns = _compile("the result", Any if returns is Reply else returns, "serialization")
+        returns, is_whole = declared_data(declaration.returns)
+        schema, self._returns = _compile("the result", returns, "serialization", declaration)
         self.output_schema = schema if is_whole else {}
+        self.writes_result = self._returns is not None
+        self._reply_returns = self._returns
+        if self._returns and not is_whole:
+            # Under `User | Reply`, the data of a reply need not be a user.
+            _, self._reply_returns = _compile(
+                "the result", Annotated[returns, ""] | Any, "serialization", declaration
+            )
         self.type_schemas = [self.output_schema, *(entry.schema for entry in self._parameters)]
 
     def keywords(self, arguments: JsonObject, ctx: Context) -> dict[str, Any]:
-        """Valid arguments as the types that the function declared. Raises `Failure` if one objects."""
-        keywords = dict(arguments)
-        problems: list[Problem] = []
-        for parameter in self._converted:
-            if parameter.key not in arguments:
-                if parameter.make_default:
-                    keywords[parameter.key] = parameter.make_default()
-            elif parameter.convert:
-                try:
-                    keywords[parameter.key] = parameter.convert(arguments[parameter.key])
-                except (ValueError, OverflowError) as error:
-                    problems += _objections(parameter.key, error)
-        if problems:
-            problems = problems[:MAX_PROBLEMS]
-            message = messages.text("function.invalid_arguments", problems=summarise(problems))
-            raise failure("invalid_arguments", message, field=problems[0].field, problems=problems)
+        """Valid arguments as the types that the function declared. Raises `Failure` or `budget.Exhausted`."""
+        if not self._runs_pydantic:
+            keywords = self._convert(arguments)
+        else:
+            with budget.bounded():
+                keywords = self._convert(arguments)
         if self._aliased:
             keywords.update(
                 {entry.name: keywords.pop(entry.key) for entry in self._aliased if entry.key in keywords}
@@ -147,11 +142,33 @@ class Signature:
                 return self._returns.dump(value)
             if isinstance(value, Result) and not value.success:
                 return value
-            return msgspec.structs.replace(value, data=self._returns.dump(value.data))
+            return msgspec.structs.replace(
+                value, data=(self._reply_returns or self._returns).dump(value.data)
+            )
+        except budget.Exhausted:
+            raise NotJson(messages.text("function.slow_result", seconds=budget.SECONDS)) from None
         except RecursionError:
             raise NotJson(messages.text("function.too_deep")) from None
         except ValueError as error:
             raise NotJson(str(error)) from error
+
+    def _convert(self, arguments: JsonObject) -> dict[str, Any]:
+        keywords = dict(arguments)
+        problems: list[Problem] = []
+        for parameter in self._converted:
+            if parameter.key not in arguments:
+                if parameter.make_default:
+                    keywords[parameter.key] = parameter.make_default()
+            elif parameter.convert:
+                try:
+                    keywords[parameter.key] = parameter.convert(arguments[parameter.key])
+                except (ValueError, OverflowError) as error:
+                    problems += _objections(parameter.key, arguments[parameter.key], error)
+        if problems:
+            problems = list(dict.fromkeys(problems))[:MAX_PROBLEMS]
+            message = messages.text("function.invalid_arguments", problems=summarise(problems))
+            raise failure("invalid_arguments", message, field=problems[0].field, problems=problems)
+        return keywords
 
     def _share_definitions(self) -> JsonObject:
         sharing = [entry for entry in self._parameters if "$defs" in entry.schema]
@@ -165,55 +182,6 @@ class Signature:
         return definitions
 
 
-def _partial_in(function: Any) -> "functools.partial[Any] | None":
-    """The partial that a callable is, or that its decorators or its class's `__call__` stand for."""
-    inner = inspect.unwrap(function, stop=lambda found: isinstance(found, functools.partial))
-    if not isinstance(inner, functools.partial) and not inspect.isroutine(inner):
-        inner = inner.__call__
-    return inner if isinstance(inner, functools.partial) else None
-
-
-def _described(function: Any) -> Any:
-    """The object that holds the docstring and the hints of a callable."""
-    while partial := _partial_in(function):
-        function = partial.func
-    return function if inspect.isroutine(function) else function.__call__
-
-
-def _open_parameters(function: Any) -> list[inspect.Parameter]:
-    """Those that no partial binds. `inspect` shows a bound keyword as a default, which a caller could replace."""
-    if (partial := _partial_in(function)) is None:
-        return list(inspect.signature(function).parameters.values())
-    parameters = _open_parameters(partial.func)
-    positional = [found for found in parameters if found.kind <= found.POSITIONAL_OR_KEYWORD]
-    bound = {found.name for found in positional[: len(partial.args)]} | partial.keywords.keys()
-    return [found for found in parameters if found.name not in bound]
-
-
-def _type_hints(function: Any) -> dict[str, Any]:
-    try:
-        return typing.get_type_hints(function, include_extras=True)
-    except NameError as error:
-        raise ConfigError(f"a type hint cannot be read ({error}); define that type at module level") from None
-
-
-def _read_docstring(function: Any) -> tuple[str, dict[str, str]]:
-    text = inspect.getdoc(function) or ""
-    if "\n" not in text:
-        return text, {}
-    # Chinese input methods type a full-width colon after a heading or a parameter's name.
-    parsed = _parse_docstring(_FULL_WIDTH_COLON.sub(r"\1: ", text).replace(": \n", ":\n"))
-    notes = {param.arg_name: " ".join((param.description or "").split()) for param in parsed.params}
-    return (parsed.description or "").strip(), notes
-
-
-def _parse_docstring(text: str) -> docstring_parser.Docstring:
-    if not _OTHER_STYLE.search(text):  # trying each style takes four times as long
-        with contextlib.suppress(docstring_parser.ParseError):
-            return _GOOGLE_STYLE.parse(text)
-    return docstring_parser.parse(text)
-
-
 def _is_context(annotation: Any) -> bool:
     if typing.get_origin(annotation) in (types.UnionType, typing.Union, Annotated):
         return any(map(_is_context, typing.get_args(annotation)))
@@ -224,24 +192,28 @@ def _is_field(value: Any) -> bool:
     return "pydantic.fields" in sys.modules and isinstance(value, sys.modules["pydantic.fields"].FieldInfo)
 
 
-def _compile(subject: str, annotation: Any, mode: "Mode") -> tuple[JsonObject, "Hint | None"]:
+def _compile(
+    subject: str, annotation: Any, mode: "Mode", declaration: Declaration
+) -> tuple[JsonObject, "Hint | None"]:
     if isinstance(annotation, type) and annotation in _PLAIN:
         return _PLAIN[annotation], None
     from toolwire.service.hints import compile_hint
 
     try:
-        hint = compile_hint(annotation, mode)
+        hint = compile_hint(annotation, mode, declaration.local_names)
     except (TypeError, RuntimeError, NameError) as error:
         cause = str(error).splitlines()[0].split(". ")[0]
         raise ConfigError(f"the type of {subject} has no JSON Schema: {cause}") from error
     return hint.schema, hint
 
 
-def _read_parameter(name: str, annotation: Any, default: Any) -> tuple[_Parameter, JsonObject]:
-    """The parameter, and what its default adds to the schema of its type."""
+def _read_parameter(
+    name: str, annotation: Any, default: Any, declaration: Declaration
+) -> tuple[_Parameter, JsonObject]:
+    """The parameter, and what its note and its default add to the schema of its type."""
     if _is_field(default):
         annotation, default = Annotated[annotation, default], _EMPTY
-    schema, hint = _compile(f"parameter {name!r}", annotation, "validation")
+    schema, hint = _compile(f"parameter {name!r}", annotation, "validation", declaration)
     parameter = _Parameter(name, name, schema, hint)
     if hint is not None:
         parameter.convert = hint.convert
@@ -249,26 +221,60 @@ def _read_parameter(name: str, annotation: Any, default: Any) -> tuple[_Paramete
         parameter.convert = annotation
     elif annotation in (dict, list, Any):
         parameter.convert = _with_plain_floats
-    for field in filter(_is_field, getattr(annotation, "__metadata__", ())):
-        parameter.key = field.alias or parameter.key
+    for field in _fields_in(annotation):
+        parameter.key = _alias(name, field) or parameter.key
         if not field.is_required():
             parameter.make_default = functools.partial(field.get_default, call_default_factory=True)
+    extras: JsonObject = {"description": hint.note} if hint and hint.note else {}
     if default is _EMPTY or schema.get("writeOnly"):
-        return parameter, {}
+        return parameter, extras
     try:
         require_finite(default)
-        dumped = hint.adapter.dump_python(default, mode="json", warnings=False) if hint else default
-        return parameter, {"default": to_plain(dumped, max_bytes=65536, max_depth=32)}
-    except ValueError:  # a sentinel or NaN: Python still applies it
-        return parameter, {}
+        dumped = hint.dump(default) if hint else default
+        return parameter, extras | {"default": to_plain(dumped, max_bytes=65536, max_depth=32)}
+    except (ValueError, RecursionError):  # a sentinel or NaN: Python still applies it
+        return parameter, extras
+
+
+def _fields_in(annotation: Any) -> list[Any]:
+    """Those of pydantic's `Field`s that speak of the whole parameter, as in `Annotated[str, Field()] | None`."""
+    if typing.get_origin(annotation) in (types.UnionType, typing.Union):
+        choices = [choice for choice in typing.get_args(annotation) if choice is not type(None)]
+        return _fields_in(choices[0]) if len(choices) == 1 else []
+    return list(filter(_is_field, getattr(annotation, "__metadata__", ())))
+
+
+def _alias(name: str, field: Any) -> str | None:
+    """A schema gives a parameter one name, so of several choices the first is taken."""
+    alias = field.validation_alias or field.alias
+    for choice in getattr(alias, "choices", [alias]):
+        path = getattr(choice, "path", [choice])
+        if len(path) == 1:
+            return typing.cast(str | None, path[0])
+    raise ConfigError(f"the alias of parameter {name!r} is a path; take a model that has that field instead")
 
 
 def _with_plain_floats(value: Json) -> Json:
     return decode(encode(value)) if holds_long_number(value) else value
 
 
-def _objections(key: str, error: Exception) -> list[Problem]:
+def _objections(key: str, value: Json, error: Exception) -> list[Problem]:
     """What a type's own validators said. The value is left out: it may be a secret."""
     if not hasattr(error, "errors"):
         return [Problem(key, messages.text("function.out_of_range"))]
-    return [Problem(show_path((key, *found["loc"])), found["msg"]) for found in error.errors()]
+    faults = error.errors(include_url=False, include_input=False, include_context=False)[: 10 * MAX_PROBLEMS]
+    # The value fits its schema, so beside a validator's words the others come from choices that were not meant.
+    faults = [fault for fault in faults if fault["type"] in ("value_error", "assertion_error")] or faults
+    return [Problem(show_path((key, *_path_in(value, fault))), fault["msg"]) for fault in faults]
+
+
+def _path_in(value: Json, fault: JsonObject) -> list[str | int]:
+    """pydantic's path also names each choice of a union that it tried."""
+    path = []
+    for step in fault["loc"]:
+        if step in (
+            value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+        ):
+            path.append(step)
+            value = value[step]
+    return [*path, *fault["loc"][-1:]] if fault["type"] == "missing" else path

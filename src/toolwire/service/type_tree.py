@@ -5,17 +5,17 @@ A *record* is a type with named fields: a pydantic model, a dataclass or a Typed
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaSerializer
 
 from toolwire.core.sdk_types import sdk_kind
 from toolwire.core.values import Json, encode, require_finite, require_plain_data
 from toolwire.schema.normalise import normalise
 from toolwire.schema.shape import compile_schema
-
-CoreSchema: TypeAlias = Any
+from toolwire.service.core_schemas import CoreSchema, writing_base64
+from toolwire.service.hint_schemas import SchemaWriter
+from toolwire.service.unions import remembering, with_remembered_unions
 
 
 class RecordField(NamedTuple):
@@ -51,12 +51,11 @@ class TypeNode:
 
     def serialize(self, value: object, exclude: set[str] | None = None) -> Json:
         """`value` as pydantic writes it. Raises `ValueError` if it has no JSON form."""
-        serializer = self._serializer
-        written = serializer.to_python(value, mode="json", by_alias=True, warnings=False, exclude=exclude)
+        written = self._to_python(value, mode="json", by_alias=True, warnings=False, exclude=exclude)
         if self._holds_untyped:
             require_plain_data(value)
             if b"null" in encode(written):  # a model that stands where no type is stated writes NaN as null
-                require_finite(serializer.to_python(value, warnings=False, exclude=exclude))
+                require_finite(self._to_python(value, warnings=False, exclude=exclude))
         return written
 
     @cached_property
@@ -211,12 +210,15 @@ class TypeNode:
         return {"type": "definitions", "schema": inner, "definitions": definitions}
 
     @cached_property
-    def _serializer(self) -> SchemaSerializer:
+    def _to_python(self) -> Callable[..., Json]:
         # NaN is kept, so that the check of the output refuses it.
         config = self.schema.get("config", {}) | {"ser_json_inf_nan": "constants"}
-        return SchemaSerializer(self._whole_schema, config, _use_prebuilt=False)
+        plain = writing_base64(self._whole_schema)
+        schema = with_remembered_unions(plain)
+        to_python = SchemaSerializer(schema, config, _use_prebuilt=False).to_python
+        return to_python if schema == plain else remembering()(to_python)
 
     @cached_property
     def is_valid(self) -> Callable[[Json], bool]:
-        schema = GenerateJsonSchema().generate(self._whole_schema, mode="serialization")
+        schema = SchemaWriter().generate(self._whole_schema, mode="serialization")
         return compile_schema(normalise(schema))

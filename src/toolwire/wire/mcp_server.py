@@ -1,5 +1,6 @@
 """Tools, calls and results as an MCP server writes and reads them."""
 
+import contextlib
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ from toolwire.core.errors import Failure
 from toolwire.core.result import ErrorDetail, Result
 from toolwire.core.tool import ToolInfo
 from toolwire.core.tracing import read_parent
-from toolwire.core.values import Json, JsonObject, encode, shorten, to_text
+from toolwire.core.values import Json, JsonObject, decode, encode, shorten, to_text
 from toolwire.schema.shape import ALL_TYPES, Graph
 from toolwire.wire.mcp_schemas import write_input_schema, write_output_schema
 from toolwire.wire.message import (
@@ -120,7 +121,7 @@ def write_result(result: Result) -> JsonObject:
         meta["toolwire/error"] = _write_error(result.code, result.error)
         return {"content": [text_block(_explain(result.code, result.error))], "isError": True, "_meta": meta}
     data, content = result.data, result.content
-    if not content or (data != {} and all(block["type"] != "text" for block in content)):
+    if not content or (data != {} and not _shows(content, data)):
         content = [*content, text_block(_as_text(data))]
     if result.success_message:  # most clients show a model nothing but the text blocks
         content = [*content, text_block(result.success_message)]
@@ -140,6 +141,20 @@ def block_for(version: str, block: JsonObject) -> JsonObject:
     if block["type"] == "resource_link":
         return text_block(to_text(block))
     return text_block(messages.text("wire.block_too_new", type=block["type"], version=version))
+
+
+def _shows(content: list[JsonObject], data: Json) -> bool:
+    """Whether the text blocks hold the data. Many clients show a model nothing else, and a caption is not enough."""
+    texts = [
+        block["text"] for block in content if block["type"] == "text" and isinstance(block.get("text"), str)
+    ]
+    if texts and data in (texts, {"result": "\n".join(texts)}):
+        return True
+    for text in texts:
+        with contextlib.suppress(ValueError, RecursionError):
+            if text == _as_text(data) or data in (read := decode(text), {"result": read}):
+                return True
+    return False
 
 
 def _as_text(data: Json) -> str:

@@ -1,0 +1,120 @@
+"""Changes to pydantic's core schemas, for what its own conversions do not give: base64, and a bound on their work."""
+
+import base64
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+from pydantic_core import PydanticSerializationUnexpectedValue, core_schema
+
+from toolwire.core import messages
+from toolwire.schema import budget
+
+CoreSchema: TypeAlias = Any
+
+_NOT_SCHEMAS = ("default", "metadata", "config", "expected", "members", "custom_error_context")
+_VALIDATORS = ("function-before", "function-after", "function-wrap", "function-plain")
+_BINARY = (bytes, bytearray, memoryview)
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+def rewritten(
+    node: Any,
+    change: Callable[[CoreSchema], CoreSchema],
+    keep: Callable[[CoreSchema], object] = lambda _: False,
+) -> Any:
+    """A copy with `change` applied to each schema, innermost first, except within those to `keep`."""
+    if type(node) in (list, tuple):
+        return type(node)(rewritten(child, change, keep) for child in node)
+    if type(node) is not dict:
+        return node
+    if not isinstance(node.get("type"), str):  # the fields of a model, by name
+        return {key: rewritten(value, change, keep) for key, value in node.items()}
+    if keep(node):
+        return node
+    return change(
+        {key: value if key in _NOT_SCHEMAS else rewritten(value, change, keep) for key, value in node.items()}
+    )
+
+
+def schemas_in(node: Any) -> Iterator[CoreSchema]:
+    found: list[CoreSchema] = []
+    rewritten(node, found.append)
+    return iter(found)
+
+
+def reading_base64(schema: CoreSchema) -> CoreSchema:
+    """pydantic would take a string's UTF-8 for its bytes. Bytes with a validator of their own are left to it."""
+
+    def is_authors(node: CoreSchema) -> bool:
+        has_validator = node["type"] in _VALIDATORS and node.get("schema", {}).get("type") == "bytes"
+        return has_validator or "val_json_bytes" in node.get("config", ())
+
+    def change(node: CoreSchema) -> CoreSchema:
+        if node["type"] != "bytes":
+            return node
+        inner = {key: value for key, value in node.items() if key not in ("ref", "metadata")}
+        return core_schema.no_info_before_validator_function(
+            from_base64, inner, ref=node.get("ref"), metadata=node.get("metadata")
+        )
+
+    return rewritten(schema, change, is_authors)
+
+
+def from_base64(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    try:
+        return base64.b64decode(value.replace("\r", "").replace("\n", ""), validate=True)
+    except ValueError:
+        raise ValueError(messages.text("function.not_base64")) from None
+
+
+def writing_base64(schema: CoreSchema) -> CoreSchema:
+    """As for a function without hints. pydantic would write bytes as text, or in base64's alphabet for URLs."""
+
+    def change(node: CoreSchema) -> CoreSchema:
+        if node["type"] not in ("bytes", "any") or "serialization" in node:
+            return node
+        write = _bytes_as_base64 if node["type"] == "bytes" else with_base64
+        return node | {
+            "serialization": core_schema.plain_serializer_function_ser_schema(write, when_used="json")
+        }
+
+    # A serializer's own schema has the type "any" too, where it leaves a value to be written by its class.
+    return rewritten(
+        schema, change, lambda node: "ser_json_bytes" in node.get("config", ()) or _is_duck_typed(node)
+    )
+
+
+def _is_duck_typed(node: CoreSchema) -> bool:
+    return bool(node.get("serialization", {}).get("type") == "any")
+
+
+def _bytes_as_base64(value: object) -> str:
+    if not isinstance(value, _BINARY):
+        raise PydanticSerializationUnexpectedValue("not bytes")
+    return base64.b64encode(value).decode()
+
+
+def with_base64(value: Any) -> Any:
+    if isinstance(value, dict) and not _SCALARS.issuperset(map(type, value.values())):
+        return {key: with_base64(member) for key, member in value.items()}
+    if isinstance(value, (list, tuple, set, frozenset)) and not _SCALARS.issuperset(map(type, value)):
+        return list(map(with_base64, value))
+    return _bytes_as_base64(value) if isinstance(value, _BINARY) else value
+
+
+def metered(schema: CoreSchema) -> CoreSchema:
+    """One whose validators in Python each look at the budget first. The rest of pydantic is quick."""
+
+    def within_budget(validate: Callable[..., object], *arguments: object) -> object:
+        budget.remaining()
+        return validate(*arguments)
+
+    def change(node: CoreSchema) -> CoreSchema:
+        if node["type"] not in _VALIDATORS or not isinstance(held := node["function"], dict):
+            return node
+        return node | {"function": held | {"function": functools.partial(within_budget, held["function"])}}
+
+    return rewritten(schema, change)
