@@ -139,7 +139,7 @@ async def test_blocks_pass_and_a_bad_one_is_named():
     replies = [Reply({"a": 1}, [IMAGE]), Reply({"a": 1}, [text]), Reply(None, [{"type": "image"}, IMAGE])]
     async with serving(service_of(*(returning(f"t{i}", reply) for i, reply in enumerate(replies)))) as url:
         beside, own, bad = [(await ask(url, "tools/call", name=f"t{i}"))["content"] for i in range(3)]
-    assert beside == [IMAGE, {"type": "text", "text": '{"a":1}'}] and own == [text]
+    assert beside == [IMAGE, {"type": "text", "text": '{"a":1}'}] and own == [text, beside[1]]
     assert "not valid MCP" in bad[0]["text"] and bad[1:] == [IMAGE]
 
 

@@ -28,6 +28,7 @@ import attrs
 import cachetools
 import msgspec
 import pytest
+import typing_extensions
 from pydantic import (
     AfterValidator,
     AliasChoices,
@@ -249,6 +250,12 @@ class Item(msgspec.Struct, rename="camel"):
     note: str = "none"
 
 
+@dataclasses.dataclass
+class Kit:
+    row: Row
+    item: Item
+
+
 class Span(NamedTuple):
     start: int
     end: int = 9
@@ -277,6 +284,7 @@ def taking(hint, default=...):
     [
         (Part, {"name": "ab", "parts": [{"name": "cd", "parts": []}]}, Part("ab", [Part("cd")])),
         (list[Item] | None, [{"unitPrice": 1, "note": "x"}], [Item(1, "x")]),
+        (Kit, {"row": {"fen": 1}, "item": {"unitPrice": 1, "note": "x"}}, Kit({"fen": 1}, Item(1, "x"))),
         (Span, [1, 2], Span(1, 2)),
         (Page[Line], {"items": [{"fen": 1}]}, Page[Line](items=[Line(1)])),
         (dict[int, Level], {"1": "低"}, {1: Level.低}),
@@ -454,7 +462,7 @@ async def test_a_recursive_union_does_not_double_its_work_at_each_level(tag, kin
     assert (type(function.received.args[0]), len(conversions) <= 2) == (kind, True)
 
 
-class Odd(TypedDict):
+class Odd(typing_extensions.TypedDict):
     below: list[Odd | Even]
     mark: Annotated[int, PlainSerializer(lambda mark: conversions.append(mark) or mark)]
     kind: Literal["odd"]

@@ -1,5 +1,6 @@
 """Stand-ins for the hints that pydantic does not read: classes of attrs and msgspec, and an old `TypedDict`."""
 
+import contextlib
 import dataclasses
 import functools
 import operator
@@ -52,7 +53,9 @@ class Twins:
 
     def _make(self, cls: Any) -> None:
         if (fields := _fields_of(cls)) is None:
-            return
+            if not self._holds_foreign(cls, set()):
+                return
+            fields = [_dataclass_field(field) for field in dataclasses.fields(cls)]
         # It is known before its fields are read, since one of them may lead back to it.
         twin = self._made[cls] = typing_extensions.TypedDict(cls.__name__, {})  # type: ignore[operator]
         twin.__doc__ = cls.__doc__
@@ -73,6 +76,23 @@ class Twins:
         twin.__required_keys__ = frozenset(
             field.keyword if self._is_input else field.attribute for field in fields if field.is_required
         )
+
+    def _holds_foreign(self, hint: Any, seen: set[type]) -> bool:
+        """Whether it needs a stand-in, or leads to such a class. pydantic reads a dataclass's fields by itself."""
+        parts = typing.get_args(hint)
+        if isinstance(hint, type) and hint not in seen:
+            seen.add(hint)
+            if _fields_of(hint) is not None:
+                return True
+            if dataclasses.is_dataclass(hint) and not hasattr(hint, "__pydantic_fields__"):
+                with contextlib.suppress(NameError):  # pydantic may know names that we do not
+                    parts = tuple(typing.get_type_hints(hint, localns=self._local_names).values())
+        return any(self._holds_foreign(part, seen) for part in parts)
+
+
+def _dataclass_field(field: dataclasses.Field[Any]) -> _Field:
+    is_required = field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
+    return _Field(field.name, field.name, field.name, is_required, field.init)
 
 
 def _fields_of(cls: Any) -> list[_Field] | None:
