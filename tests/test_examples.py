@@ -11,7 +11,7 @@ from importlib.util import find_spec
 import pytest
 from aiohttp import web
 
-from tests.support import ROOT, key_for, mock, require, serving
+from tests.support import ROOT, key_for, mock, program, require, serving
 from toolwire.examples.calendar import create_service
 
 ATTEMPTS = [
@@ -64,3 +64,17 @@ async def test_a_request_ends_as_an_event_after_the_model_mends_its_call(example
     assert "success" in success["content"]
     with closing(sqlite3.connect(tmp_path / "calendar.db")) as database:
         assert database.execute("SELECT * FROM events").fetchall() == [("2025-11-20", "10:00", "参加会议")]
+
+
+async def test_java_with_its_default_client_lists_and_calls_in_all_three_dialects(tmp_path):
+    service = create_service(tmp_path / "calendar.db")
+    settings = {"TOOLWIRE_KEY": key_for(service, "java"), "LC_ALL": "C.UTF-8"}
+    async with serving(service) as url:
+        command = [program("java"), "-XX:TieredStopAtLevel=1", ROOT / "examples/CallTools.java", url]
+        java = await asyncio.create_subprocess_exec(
+            *command, env=os.environ | settings, stdout=asyncio.subprocess.PIPE
+        )
+        lines = (await java.communicate())[0].decode().splitlines()
+    assert [line[:4] for line in lines] == ["200 "] * 6
+    assert all("add_schedule" in listing for listing in lines[::2])
+    assert ['"code":0' in lines[1], "周会" in lines[3], "周会" in lines[5]] == [True] * 3

@@ -1,8 +1,10 @@
+import io
 import json
 import os
 import re
 
 from tests.support import http, invoke, item, served, write
+from toolwire.cli import output
 
 TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 FORGED = "2030-01-01 00:00:00,000 ERROR forged"
@@ -70,3 +72,9 @@ async def test_in_text_no_caller_can_begin_a_line(tmp_path):
     assert not set("\x1b\u202e") & set(process.log)
     assert any(line.endswith(" INFO 周会") for line in lines)
     assert "  | ValueError: 周会" in lines
+
+
+def test_a_callers_text_forges_no_row_of_a_table(monkeypatch):
+    monkeypatch.setattr(output, "_DATA", printed := io.StringIO())
+    output.show_table(["KEY"], [["a\nb\u202ec\u2028d\te"]])
+    assert printed.getvalue().split() == ["KEY", r"a\nb\u202ec\u2028d\te"]

@@ -4,8 +4,12 @@ import asyncio
 import itertools
 import json
 import subprocess
+import threading
+import time
 from collections import Counter
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+from functools import partial
+from http.client import HTTPConnection
 
 import pytest
 import uvicorn
@@ -199,3 +203,37 @@ async def test_a_client_that_closes_standard_input_during_a_write_has_abandoned_
     await asyncio.gather(call, return_exceptions=True)
     async with Client(server) as client:
         assert_adopted((await client.call_tool("refund", {})).model_dump(by_alias=True))
+
+
+async def test_a_cancel_that_arrives_while_a_write_blocks_the_loop_overtakes_its_answer():
+    service, runs, has_begun = Service(), [], threading.Event()
+
+    @service.tool
+    async def refund() -> int:
+        runs.append(1)
+        has_begun.set()
+        time.sleep(0.3)
+        return len(runs)
+
+    def post(headers, **message):
+        with closing(HTTPConnection(url.removeprefix("http://"))) as connection:
+            body = json.dumps({"jsonrpc": "2.0", **message})
+            connection.request("POST", "/mcp", body, {"Content-Type": "application/json", **headers})
+            response = connection.getresponse()
+            return response.headers, response.read()
+
+    def cancel():
+        has_begun.wait()
+        post(session, method="notifications/cancelled", params={"requestId": 1})
+
+    greeting = {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {},
+        "clientInfo": {"name": "t", "version": "1"},
+    }
+    async with serving(service) as url:
+        headers, _ = await asyncio.to_thread(post, {}, id=0, method="initialize", params=greeting)
+        session = {"Mcp-Session-Id": headers["mcp-session-id"]}
+        call = partial(post, session, method="tools/call", params={"name": "refund"})
+        await asyncio.gather(asyncio.to_thread(call, id=1), asyncio.to_thread(cancel))
+        assert_adopted(json.loads((await asyncio.to_thread(call, id=2))[1])["result"])

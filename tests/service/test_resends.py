@@ -475,3 +475,39 @@ async def test_a_settled_result_is_checked_by_the_version_that_was_called(lone_s
     with pytest.raises(ConfigError, match="result"):
         settle(lone_shop.store, unknown.id, ran=True, data={"id": 1})
     settle(lone_shop.store, unknown.id, ran=True, data={"result": 1})
+
+
+async def test_a_client_that_came_back_with_its_key_and_heard_unknown_has_not_been_answered(lone_shop):
+    url = await lone_shop.replica(write_grace=0.4)
+    generated = item("refund", A17, idempotencyKey="1", generatedKey=True)
+    await invoke(url, generated | {"timeout": 0.2})
+    assert outcome((await invoke(url, generated))[0]) == ("outcome_unknown", "unknown", False)
+    await lone_shop.finish()
+    assert outcome(await refund(url)) == (1, True)
+
+
+async def test_only_a_generated_key_waits_for_the_call_that_holds_it(lone_shop):
+    url = await lone_shop.replica()
+    request = {"tool_id": "refund", "request_id": "1", "trace_id": "t", "call_params": {"order": "A18"}}
+    first = asyncio.create_task(http(f"{url}/function-call/invoke", request))
+    await eventually(lambda: lone_shop.runs)
+    assert (await http(f"{url}/function-call/invoke", request)).json["error_detail"][
+        "reason"
+    ] == "in_progress"
+    for key, is_first_generated in (("1", True), ("2", False)):
+        keyed = item("refund", {"order": key}, idempotencyKey=key, timeout=5)
+        await lone_shop.begin(url, keyed | {"generatedKey": is_first_generated})
+        [resend] = await invoke(url, keyed | {"generatedKey": not is_first_generated})
+        assert outcome(resend) == ("in_progress", "unknown", True)
+    await lone_shop.finish()
+    await first
+
+
+async def test_a_replay_by_key_whose_answer_is_not_delivered_can_still_be_adopted(lone_shop):
+    url, generated = await lone_shop.replica(), item("refund", A17, idempotencyKey="1", generatedKey=True)
+    await lone_shop.abandon(url, generated)
+    await lone_shop.finish()
+    lone_shop.gate.clear()
+    await lone_shop.abandon(url, generated, item("refund", {"order": "A18"}))
+    await lone_shop.finish()
+    assert outcome(await refund(url)) == (1, True)

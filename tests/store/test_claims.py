@@ -1,12 +1,17 @@
 """Claims while a replica is silent or its store fails. A replica falls silent when its writer is held up."""
 
 import asyncio
+import time
 from contextlib import AsyncExitStack, contextmanager
 
 import pytest
 
 from tests.service.test_resends import A17, Shop, outcome, refund
+from tests.store.test_claim_rows import new_claim
 from tests.support import eventually, http, invoke, item, logged
+from toolwire.store import claim_rows
+from toolwire.store.claim_rows import Ending
+from toolwire.store.claim_states import Move
 from toolwire.store.database import Unavailable
 
 KEYED = item("refund", A17, idempotencyKey="k")
@@ -199,3 +204,95 @@ async def test_a_caller_that_leaves_while_the_store_is_slow_runs_nothing(shop):
         await eventually(invocation.answer.done)
     await shop.finish()
     assert (shop.count(), shop.runs) == (0, [])
+
+
+async def test_a_key_that_is_freed_just_after_it_was_found_taken_is_tried_again(shop, monkeypatch):
+    await shop.begin(shop.first, KEYED)
+
+    def find_after_release(connection, id, now):
+        monkeypatch.undo()
+        connection.change("DELETE FROM toolwire_claims")
+
+    monkeypatch.setattr("toolwire.store.claim_rows.find", find_after_release)
+    await shop.begin(shop.second, KEYED)
+    assert len(shop.runs) == 2
+
+
+@pytest.mark.parametrize("lead", [-0.3, 0.35], ids=["behind", "ahead"])
+async def test_only_a_renewal_made_after_the_look_shows_that_a_replica_lives(shop, lead):
+    await shop.begin(shop.first)
+    with silence(shop):
+        renew = "UPDATE toolwire_leases SET renewed_at = ? WHERE process = ?"
+        database, process = shop.services[1].store.database, shop.store.claims.process
+        database.query(renew, time.time() + lead, process)
+        identical = asyncio.create_task(refund(shop.second, timeout=5))
+        await eventually(lambda: shop.count("state = 'waiting'"))
+        if lead < 0:  # a renewal that was made before the look, and committed after it
+            await asyncio.sleep(0.05)
+            database.query(renew, time.time() + lead, process)
+        assert outcome(await identical) == UNKNOWN
+
+
+async def test_an_adopter_stops_waiting_once_the_first_caller_is_back_with_its_key(shop):
+    generated = item("refund", A17, idempotencyKey="1", generatedKey=True)
+    await shop.abandon(shop.first, generated)
+    adopter = asyncio.create_task(refund(shop.second))
+    await eventually(lambda: shop.count_abandoned() == 0)
+    back = asyncio.create_task(invoke(shop.first, generated))
+    await eventually(lambda: len(shop.runs) == 2, seconds=5)
+    shop.gate.set()
+    assert [outcome((await back)[0]), outcome(await adopter)] == [(1, True), (2, False)]
+
+
+async def test_an_adopter_whose_cancel_reaches_another_replica_leaves_the_result_to_the_next(shop):
+    await shop.abandon(shop.first)
+    adopter = asyncio.create_task(refund(shop.second))
+    await eventually(lambda: shop.count_abandoned() == 0)
+    [(waiter,)] = shop.store.database.query("SELECT DISTINCT waiter FROM toolwire_claims")
+    shop.store.claims.cancel(waiter)
+    assert outcome(await asyncio.wait_for(adopter, 5)) == ("deadline", "unknown", False)
+    await shop.finish()
+    assert outcome(await refund(shop.first)) == (1, True)
+
+
+async def test_questions_that_wait_together_each_get_their_own_answer_or_error(shop):
+    claims = shop.store.claims
+    with silence(shop):
+        asked = [
+            claims.read(lambda db, sql=sql: db.query(sql)) for sql in ("SELECT 1", "SELECT 2", "SELECT wrong")
+        ]
+    first, second, error = await asyncio.wait_for(asyncio.gather(*asked, return_exceptions=True), 5)
+    assert (first, second, type(error)) == ([(1,)], [(2,)], Unavailable)
+
+
+@pytest.mark.parametrize("has_loop_ended", [False, True])
+async def test_a_claim_that_is_taken_for_a_call_that_no_longer_exists_is_freed(shop, has_loop_ended):
+    async def take_and_leave():
+        shop.store.claims.take(new_claim()).cancel()
+
+    with silence(shop):
+        await (asyncio.to_thread(asyncio.run, take_and_leave()) if has_loop_ended else take_and_leave())
+    await eventually(lambda: not shop.store.claims.is_pending, seconds=5)
+    assert await shop.store.claims.read(lambda db: db.query("SELECT id FROM toolwire_claims")) == []
+
+
+async def test_a_resumed_claim_keeps_its_process_alive(shop):
+    claims, forwarded, resuming = shop.store.claims, new_claim("k", None), new_claim("k", None)
+    await claims.take(forwarded)
+    await claims.end(Ending(forwarded, Move.FORWARD, "upstream"))
+    found = await claims.take(resuming)
+    await asyncio.sleep(0.5)
+    await claims.write(lambda db: claim_rows.resume(db, resuming, found, claims.process), holding=resuming)
+    for pause in (0, 0.5):
+        time.sleep(pause)
+        assert not (await shop.services[1].store.claims.take(new_claim("k", None))).has_stale_lease
+    await claims.end(Ending(resuming, Move.RELEASE))
+
+
+async def test_closing_writes_the_results_that_a_failed_commit_had_left(shop):
+    request = await shop.begin(shop.first, KEYED)
+    with failing(shop):
+        shop.gate.set()
+        await request
+    shop.store.close()
+    assert shop.count("state = 'done'") == 1

@@ -1,14 +1,20 @@
 """The databases as they are deployed: old, restricted, or one of several servers."""
 
 import asyncio
+import os
+import shutil
 import sqlite3
+import subprocess
+import tempfile
+from pathlib import Path
 
 import psycopg
 import pytest
 
 from tests.faults.database_proxy import DatabaseProxy
 from tests.postgres import Postgres
-from toolwire import ConfigError
+from tests.support import echo_tool, free_port, require, service_of, write
+from toolwire import Access, ConfigError
 from toolwire.store.database import Unavailable
 from toolwire.store.store import Store
 
@@ -91,3 +97,40 @@ def test_libpqs_variables_come_before_our_defaults(postgres, monkeypatch):
     assert ask(url, sql) == "toolwire"
     monkeypatch.setenv("PGAPPNAME", "shop")
     assert (ask(url, sql), ask(f"{url}?application_name=till", sql)) == ("shop", "till")
+
+
+async def test_a_store_works_through_a_pooler_in_transaction_mode_and_leaves_its_connections_as_they_were(
+    postgres,
+):
+    direct, port = postgres.new_database(), free_port()
+    with psycopg.connect(direct, autocommit=True) as owner:
+        owner.execute("CREATE SCHEMA tools")
+    settings = f"""
+        [databases]
+        * = host=127.0.0.1 port={postgres.port} user=test
+        [pgbouncer]
+        listen_addr = 127.0.0.1
+        listen_port = {port}
+        unix_socket_dir =
+        auth_type = any
+        pool_mode = transaction
+        default_pool_size = 1
+    """
+    pooled = direct.replace(f":{postgres.port}/", f":{port}/")
+    pgbouncer = require(shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin"), "pgbouncer")
+    with tempfile.NamedTemporaryFile() as file:
+        write(Path(file.name), settings).chmod(0o644)
+        as_user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        with subprocess.Popen([pgbouncer, file.name], user=as_user, stderr=subprocess.PIPE) as pooler:
+            try:
+                next(line for line in pooler.stderr if b"process up" in line)
+                service = service_of(echo_tool(), store=f"{pooled}?options=-csearch_path%3Dtools")
+                async with Access(service) as access:
+                    results = [await access.call("echo", idempotency_key="k") for _ in range(2)]
+                    shown = "current_setting('lock_timeout'), current_schema(), ARRAY(SELECT pg_listening_channels())"
+                    with psycopg.connect(pooled, autocommit=True) as other:
+                        assert other.execute(f"SELECT {shown}").fetchone() == ("0", "public", [])
+            finally:
+                pooler.terminate()
+    assert [result.replayed for result in results] == [False, True]
+    assert ask(direct, "SELECT count(*) FROM tools.toolwire_claims") == 1

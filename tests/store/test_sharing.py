@@ -94,3 +94,13 @@ def test_a_store_that_cannot_be_opened_says_so_without_its_password(url):
     with pytest.raises(ConfigError) as refusal:
         create_app(Service(store=url))
     assert "cret" not in str(refusal.value)
+
+
+async def test_the_port_closes_when_no_worker_is_left_and_none_can_start(tmp_path):
+    with served(file := write(tmp_path / "tools.py", TOOLS), "--workers", 2) as process:
+        write(file, "raise RuntimeError('the database is down')")
+        for child in psutil.Process(process.popen.pid).children():
+            if "spawn_main" in " ".join(child.cmdline()):
+                child.kill()
+        await eventually(lambda: process.popen.poll() is not None, seconds=60)
+    assert (process.popen.returncode, "No worker is left" in process.log) == (2, True)

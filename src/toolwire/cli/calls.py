@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from toolwire.cli.output import say, show, show_table
+from toolwire.cli.output import on_one_line, say, show, show_table
 from toolwire.cli.stores import StoreOption, open_store, read_moment, show_moment
 from toolwire.core.errors import ConfigError
 from toolwire.core.values import Json, decode, shorten, to_text
@@ -145,4 +145,4 @@ def _line(call: "LoggedCall") -> str:
         marks and f"({', '.join(marks)})",
         details.get("message"),
     ]
-    return "  ".join(str(word) for word in words if word).replace("\n", "\\n")  # a caller cannot forge a line
+    return on_one_line("  ".join(str(word) for word in words if word))

@@ -27,6 +27,11 @@ def escape_controls(text: str) -> str:
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
+def on_one_line(text: str) -> str:
+    """So that a caller's text cannot forge a row of a table or a log."""
+    return escape_controls(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
 def say(remark: str, end: str = "\n") -> None:
     print(escape_controls(remark), end=end, file=sys.stderr, flush=True)
 
@@ -38,7 +43,11 @@ def show(text: str, end: str = "\n") -> None:
 def show_corrections(corrections: Iterable[Correction]) -> None:
     for correction in corrections:
         before, after = to_text(correction.from_), to_text(correction.to)
-        say(f"Repaired {correction.field or 'the arguments'}: {before} -> {after} ({correction.rule})")
+        say(
+            on_one_line(
+                f"Repaired {correction.field or 'the arguments'}: {before} -> {after} ({correction.rule})"
+            )
+        )
 
 
 def show_json(value: Json, *, indent: int = 2) -> None:
@@ -52,5 +61,5 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(escape_controls(str(cell))) for cell in row))
+        table.add_row(*(Text(on_one_line(str(cell))) for cell in row))
     Console(file=_DATA, width=None if _DATA.isatty() else 10_000).print(table)

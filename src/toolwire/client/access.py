@@ -11,7 +11,7 @@ from toolwire.client.services import Services
 from toolwire.client.session import Session
 from toolwire.core.errors import ConfigError
 from toolwire.core.limits import Limits
-from toolwire.core.toolset import Change, Toolset, ToolsetSource
+from toolwire.core.toolset import Change, ToolsetSource
 from toolwire.core.values import JsonObject
 
 Target: TypeAlias = str | ToolsetSource
@@ -51,25 +51,27 @@ class Access(Session):
             raise ConfigError("Access needs a URL, a Remote or a Service.")
         if key and (len(flat) > 1 or not isinstance(flat[0], str)):
             raise ConfigError("key goes with a single URL. With several, pass Remote(url, key=…) for each.")
-        self._toolsets: dict[str, Toolset] = {}
+        self._sources: dict[str, ToolsetSource] = {}
         for target in flat:
             self._take(Remote(target, key=key, ca=ca) if isinstance(target, str) else target)
-        self._open: Services | None = None
+        self._open: dict[int, Services] = {}
+        """By process. A forked child must neither use its parent's connections nor close them."""
         super().__init__(self._connect, None, Policy(limits or Limits(), retries))
 
     def _take(self, toolset: Any) -> None:
         if not hasattr(toolset, "fresh"):
             raise ConfigError(f"Access takes URLs, Remotes and Services, not {toolset!r}.")
         name, count = toolset.name, 1
-        while name in self._toolsets:
+        while name in self._sources:
             count += 1
             name = f"{toolset.name}-{count}"
-        self._toolsets[name] = toolset.fresh()
+        self._sources[name] = toolset
 
     def _connect(self) -> Services:
-        if self._open is None:
-            self._open = Services(self._toolsets, self.id)
-        return self._open
+        if (services := self._open.get(os.getpid())) is None:
+            toolsets = {name: source.fresh() for name, source in self._sources.items()}
+            services = self._open[os.getpid()] = Services(toolsets, self.id)
+        return services
 
     async def __aenter__(self) -> Self:
         self._connect()
@@ -80,8 +82,7 @@ class Access(Session):
 
     async def close(self) -> None:
         """Close the connections. Leaving `async with` does this; a later call opens them again."""
-        if self._open is not None:
-            services, self._open = self._open, None
+        if services := self._open.pop(os.getpid(), None):
             await services.close()
 
     def session(self, id: str, context: JsonObject | None = None) -> Session:

@@ -19,6 +19,17 @@ logger = logging.getLogger("toolwire")
 # How long a service that neither answers nor refuses may hold up the others.
 _STRAGGLER_SECONDS = 2.0
 
+# The event loop keeps only weak references to tasks.
+_closing: set[asyncio.Future[list[None]]] = set()
+
+
+class Lookup:
+    """What the unknown names of one batch share: each service is asked once, and only a few get a suggestion."""
+
+    def __init__(self) -> None:
+        self.asked: set[Link] = set()
+        self.suggestions_left = 5
+
 
 class Services:
     def __init__(self, toolsets: dict[str, Toolset], session_id: str) -> None:
@@ -39,7 +50,11 @@ class Services:
         self._searcher.close()
         for feed in self._feeds:
             feed.close()
-        await asyncio.gather(*(link.close() for link in self.links))
+        # A cancel that lands now must not leave a link open, and anyio's would land at every await.
+        closing = asyncio.gather(*(link.close() for link in self.links))
+        _closing.add(closing)
+        closing.add_done_callback(_closing.discard)
+        await asyncio.shield(closing)
 
     async def ready(self) -> None:
         """Wait until each service has had its chance to send a first list."""
@@ -75,7 +90,7 @@ class Services:
         """As `resolve`, where that needs no waiting."""
         return self.directory.find(word) if self._first_lists.done() else None
 
-    async def resolve(self, word: str) -> Entry:
+    async def resolve(self, word: str, lookup: Lookup) -> Entry:
         """The tool that an id or a name stands for. Raises `Failure`."""
         await self.ready()
         if entry := self.directory.find(word):
@@ -84,7 +99,9 @@ class Services:
             [link for link in self.links if word.startswith(f"{link.name}.")] if len(self.links) > 1 else []
         )
         links = named or self.links
-        await self._sync([link for link in links if link.tried.is_set()])  # its notice may be on the way
+        # The tool's notice may be on the way.
+        await self._sync([link for link in links if link.tried.is_set() and link not in lookup.asked])
+        lookup.asked.update(links)
         if entry := self.directory.find(word):
             return entry
         unlisted = [link for link in links if not link.listed]
@@ -94,7 +111,9 @@ class Services:
             # Only the service knows whether the tool is unknown or forbidden.
             unseen = ToolInfo(name=word.removeprefix(f"{named[0].name}.") if named else word, version="")
             return Entry(links[0], unseen, unseen)
-        known = [word for entry in self.directory.entries for word in (entry.shown.id, entry.shown.name)]
+        entries = self.directory.entries if lookup.suggestions_left > 0 else []
+        lookup.suggestions_left -= 1
+        known = [name for entry in entries for name in (entry.shown.id, entry.shown.name)]
         sentences = [
             messages.text("client.unknown_tool", tool=shorten(word, 200), suggestion=suggest(word, known))
         ]

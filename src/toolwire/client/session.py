@@ -10,9 +10,9 @@ import msgspec
 
 from toolwire.client.directory import Entry, Versions
 from toolwire.client.sending import Policy, deliver
-from toolwire.client.services import Services
+from toolwire.client.services import Lookup, Services
 from toolwire.core import messages
-from toolwire.core.batch import Chained, run_batch
+from toolwire.core.batch import Chained, Room, run_batch
 from toolwire.core.call import Call, Request, new_id
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.result import CallError, Result
@@ -94,7 +94,8 @@ class Session:
             request = request.private_copy(self._policy.limits)
         except Failure:
             return await self._item_by_item(request)
-        found = [await self._resolve(call) for call in request.calls]
+        lookup = Lookup()
+        found = [await self._resolve(call, lookup) for call in request.calls]
         if len(found) == 1 and isinstance(found[0], Entry) and not request.calls[0].input_from:
             return await deliver(request, [found[0]], self._policy)
         entries = [entry for entry in found if isinstance(entry, Entry)]
@@ -148,10 +149,11 @@ class Session:
         """Some arguments cannot be sent, which must not stop the other calls."""
         calls: list[Call] = []
         found: list[Entry | Failure] = []
+        lookup = Lookup()
         for call in request.calls:
             try:
                 calls += request.of(call).private_copy(self._policy.limits).calls
-                found.append(await self._resolve(call))
+                found.append(await self._resolve(call, lookup))
             except Failure as refusal:
                 calls.append(copy.copy(call))
                 found.append(refusal)
@@ -160,7 +162,7 @@ class Session:
     async def _own(self, tools: list[ToolInfo]) -> list[ToolInfo]:
         return await self._versions.listed(self._services().directory, tools)
 
-    async def _resolve(self, call: Call) -> Entry | Failure:
+    async def _resolve(self, call: Call, lookup: Lookup) -> Entry | Failure:
         if call.timeout is not None and not call.timeout > 0:
             message = messages.text("client.deadline_passed")
             return failure("deadline", message, executed="no", transient=False)
@@ -168,7 +170,7 @@ class Session:
             services = self._services()
             if (entry := services.find(call.tool)) is None:
                 async with asyncio.timeout(call.timeout):
-                    entry = await services.resolve(call.tool)
+                    entry = await services.resolve(call.tool, lookup)
             return self._versions.to_call(entry)
         except TimeoutError:
             message = messages.text("client.no_list_in_time", seconds=call.timeout)
@@ -204,4 +206,5 @@ async def _across_services(request: Request, found: list[Entry | Failure], polic
         entry = entry_of[id(call)]
         return isinstance(entry, Failure) or entry.tool.effect == "read"
 
-    return await run_batch(request, lambda *start: asyncio.create_task(send(*start)), is_read)
+    room = Room(policy.limits.batch_bytes)
+    return await run_batch(request, lambda *start: asyncio.create_task(send(*start)), is_read, room)

@@ -14,7 +14,7 @@ from toolwire.core.errors import failure
 from toolwire.core.limits import Limits
 from toolwire.core.outcomes import Effect
 from toolwire.core.tracing import TraceParent
-from toolwire.core.values import JsonObject, NotJson, TooLarge, to_plain
+from toolwire.core.values import JsonObject, NotJson, TooLarge, encode, to_plain
 
 OnProgress: TypeAlias = Callable[[float, float | None, str | None], None]
 """Takes the progress, the total and a message. Called from any thread."""
@@ -96,6 +96,8 @@ class Request(msgspec.Struct):
     """Whether a client or a transport made up `session_id`, so that a resend may come under another."""
     delivery: Delivery | None = None
     """Given by an entrance whose answer has yet to leave when the pipeline returns it."""
+    is_large: bool = False
+    """Set by an entrance, so that the walks over its arguments are kept off the event loop."""
 
     def of(self, *calls: Call) -> "Request":
         """Other calls, under the same session and trace."""
@@ -112,6 +114,14 @@ class Request(msgspec.Struct):
                 )
                 for call in self.calls
             ]
+            encode(
+                [
+                    self.session_id,
+                    *((call.tool, call.version, call.idempotency_key, call.request_id) for call in calls),
+                ]
+            )
+        except UnicodeEncodeError:
+            raise failure("malformed_request", messages.text("call.identifier_not_text")) from None
         except TooLarge as error:
             raise failure("too_large", messages.text("call.arguments_too_large", cause=error)) from None
         except NotJson as error:

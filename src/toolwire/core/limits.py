@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 
 from toolwire.core.errors import ConfigError
+from toolwire.core.values import MAX_VALUES
 
 MIB = 1024 * 1024
 DAY = 24 * 3600.0
@@ -19,13 +20,23 @@ class Limits:
     """
 
     body_bytes: int = 16 * MIB
+    body_values: int = MAX_VALUES
+    """JSON values in a request's body. An object or an array counts as four."""
+    caller_bytes: int = 256 * MIB
+    """The memory that the bodies of one caller's requests may take while they are under way."""
     result_bytes: int = 16 * MIB
+    batch_bytes: int = 32 * MIB
+    """The results of one batch together, with what `input_from` copies out of them."""
     nesting: int = 128
     batch_items: int = 1000
     calls_in_flight: int = 1024
+    """Of one caller to one tool."""
     call_depth: int = 8
     """How deep `ctx.call` may nest."""
     threads_per_tool: int = 32
+    """For one caller. Half as many again are kept for the others."""
+    request_age: float | None = None
+    """If set, a request whose timestamp is more seconds old than this is refused unrun."""
     write_grace: float = 30.0
     """Seconds for which a write may run on after its deadline before its outcome counts as unknown."""
     lease_seconds: float = 5.0
@@ -40,5 +51,5 @@ class Limits:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            if not getattr(self, field.name) > 0:
+            if (value := getattr(self, field.name)) is not field.default and not (value and value > 0):
                 raise ConfigError(f"The limit {field.name} must be above zero.")

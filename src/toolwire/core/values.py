@@ -4,15 +4,16 @@ import enum
 import hashlib
 import json
 import math
+import re
 import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import msgspec
 
 from toolwire.core import messages
-from toolwire.core.numbers import FoundLongNumber, LongNumber, decode_with_long_numbers
+from toolwire.core.numbers import FoundLongNumber, LongNumber, decode_with_long_numbers, read_number
 from toolwire.core.sdk_types import is_sdk_loaded, refuse_sdk_value
 
 Json: TypeAlias = Any
@@ -22,7 +23,10 @@ FieldPath: TypeAlias = tuple[str | int, ...]
 MAX_EXACT_FLOAT = 2**53
 """From here on, one float stands for several integers."""
 MAX_IDENTIFIER = 512
+MAX_VALUES = 1_000_000
 
+_LARGE_TEXT = 64 * 1024
+_HUGE_EXPONENT = re.compile(rb"e\+?(?:2[89]|30)[0-9][],}]")
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
 
 
@@ -94,8 +98,18 @@ def _stop_at_long_number(value: object) -> Json:
 
 
 encode = msgspec.json.Encoder(enc_hook=_write_long_number).encode
-decode = msgspec.json.Decoder().decode
+_decode = msgspec.json.Decoder().decode
+_decode_floats_in_python = msgspec.json.Decoder(float_hook=lambda text: float(read_number(text))).decode
 _encode_short_numbers = msgspec.json.Encoder(enc_hook=_stop_at_long_number).encode
+
+
+def decode(source: bytes | str) -> Json:
+    """msgspec needs 250 times as long for a number near the largest float, so a large text with any is spared that."""
+    if len(source) > _LARGE_TEXT and _HUGE_EXPONENT.search(
+        source.encode() if isinstance(source, str) else source
+    ):
+        return _decode_floats_in_python(source)
+    return _decode(source)
 
 
 def to_text(value: Json) -> str:
@@ -136,8 +150,32 @@ def check_depth(values: Sequence[Json], limit: int, *, source: bytes | None = No
     raise too_deep(limit)
 
 
+def count_values(source: bytes, limit: int) -> int:
+    """Without parsing JSON text, about how many values it has. An object or an array counts as four, as in memory.
+
+    The count is exact only where that decides whether it is past `limit`.
+    """
+
+    def count(text: bytes) -> int:
+        return text.count(b",") + 4 * (text.count(b"{") + text.count(b"["))
+
+    if (at_most := count(source)) <= limit:
+        return at_most
+    # Every second piece is a string. Each value has at most two strings, its key and itself.
+    pieces = source.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * limit + 8)
+    return count(b"".join(pieces[::2]))
+
+
+def is_too_much_to_parse(text: str) -> bool:
+    """For JSON inside a string, whose values the limit on a request's body has not counted."""
+    return (
+        len(text) > MAX_VALUES // 2 and count_values(text.encode(errors="replace"), MAX_VALUES) > MAX_VALUES
+    )
+
+
 def to_plain(value: object, *, max_bytes: int, max_depth: int) -> Json:
     """A private, plain-JSON copy of a Python value. Raises `NotJson` or `TooLarge`."""
+    read: Callable[[bytes], Json]
     try:
         try:
             encoded, read = _encode_short_numbers(value), decode
@@ -165,8 +203,10 @@ def show_path(path: FieldPath) -> str:
 
 
 def storable(text: str) -> str:
-    """PostgreSQL can hold no NUL and index no long text, and one caller's must not fail a whole batch of records."""
-    return text.replace("\0", "\\0")[:MAX_IDENTIFIER]
+    """No database holds half of a surrogate pair, and PostgreSQL holds no NUL and indexes no long text."""
+    return (
+        text[:MAX_IDENTIFIER].encode(errors="backslashreplace").decode().replace("\0", "\\0")[:MAX_IDENTIFIER]
+    )
 
 
 def shorten(text: str, length: int) -> str:

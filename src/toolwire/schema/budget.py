@@ -1,21 +1,38 @@
-"""The bound on the work that one value may cause."""
+"""The bound on the work that one value may cause.
 
+The validator is compiled code that nothing can interrupt. So a value that could keep it long is given to a second
+validator, which calls back for each item and runs the slow keywords in Python, where the budget can stop them.
+"""
+
+import functools
+import math
 import re
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn, TypeAlias
 
 import jsonschema_rs
 
-from toolwire.core.values import Json
+from toolwire.core.values import Json, canonical, encode
 from toolwire.schema.normalise import REGEX_TOKEN
-from toolwire.schema.structure import walk
+from toolwire.schema.structure import map_subschemas, walk
+
+Test: TypeAlias = Callable[[Json], bool]
 
 SECONDS = 1.0
+PATTERN_OPTIONS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
 
 _current = threading.local()
+_QUICK_BYTES = 32 * 1024
+_LONGEST_SEARCHED_KEY = 1000
+# The validator's own engine takes up to about 10 ns for each character and each counted repetition.
+_QUICK_STEPS = 50_000_000
+_REPETITIONS = re.compile(r"([0-9]+),?\}")
+_OF_EACH_MEMBER = ("items", "contains", "unevaluatedItems", "additionalProperties", "propertyNames")
+_OF_LONG_VALUES = frozenset({"pattern", "patternProperties", "uniqueItems"})
+_CALLBACK = "x-toolwire-budget"
 _BACKTRACKS = re.compile(r"\(\?<?[=!]|\\[1-9k]")
 # What ECMA-262 means by these; Python's are wider.
 _IN_CLASS = {r"\d": "0-9", r"\w": "A-Za-z0-9_"}
@@ -28,7 +45,13 @@ class Exhausted(Exception):
 
 @contextmanager
 def bounded() -> Iterator[None]:
-    """Counts this thread's CPU time, so a busy machine refuses nothing that an idle one accepts."""
+    """Counts this thread's CPU time, so a busy machine refuses nothing that an idle one accepts.
+
+    A block inside another shares the outer one's budget.
+    """
+    if hasattr(_current, "until"):
+        yield
+        return
     _current.until = time.thread_time() + SECONDS
     try:
         yield
@@ -46,33 +69,151 @@ def remaining() -> float:
     return left
 
 
-def may_backtrack(schema: Json) -> bool:
-    return any(_BACKTRACKS.search(str(node["pattern"])) for _, node in walk(schema) if "pattern" in node)
+def _exhaust() -> NoReturn:
+    """The validator takes any exception for a mismatch, which `not` would turn into a match."""
+    _current.until = 0.0
+    raise Exhausted
 
 
-class TimedPattern:
-    """Stands in for the validator's `pattern` keyword."""
+class Meter:
+    """Keeps the tests of one schema within the budget."""
 
-    def __init__(self, parent: Json, pattern: str, path: Any) -> None:
-        self._matches: Callable[[str], object]
-        if _BACKTRACKS.search(pattern):
-            import regex
+    def __init__(self, schema: Json) -> None:
+        nodes = [node for _, node in walk(schema)]
+        self._schema = schema
+        self._is_needed = any(_has_members_to_check(node) or _OF_LONG_VALUES & node.keys() for node in nodes)
+        key_patterns = {pattern for node in nodes for pattern in node.get("patternProperties", ())}
+        self._key_patterns = list(filter(_BACKTRACKS.search, key_patterns))
+        self._may_backtrack = any(_BACKTRACKS.search(str(node.get("pattern", ""))) for node in nodes)
 
-            search = regex.compile(REGEX_TOKEN.sub(_as_python, pattern)).search
-            self._matches = lambda text: search(text, timeout=remaining())
-        else:
-            self._matches = jsonschema_rs.Draft202012Validator({"pattern": pattern}).is_valid
+    @functools.cached_property
+    def schema(self) -> Json:
+        """For the second validator, which also takes `KEYWORDS`. Every position keeps its pointer."""
+        return _with_callbacks(self._schema)
+
+    def guarding(self, quick: Test, compile_slow: Callable[[], Test]) -> Test:
+        """A test that gives the verdict of `quick`, or raises `Exhausted`."""
+        if not self._is_needed:
+            return quick
+        slow, is_always_slow = functools.cache(compile_slow), self._may_backtrack or self._key_patterns
+        if is_always_slow:
+            slow()  # a pattern that cannot be compiled is reported now
+
+        def test(value: Json) -> bool:
+            if not is_always_slow and len(encode(value)) < _QUICK_BYTES:
+                return quick(value)
+            with bounded():
+                if self._key_patterns:
+                    self._try_keys(value)
+                verdict = slow()(value)
+                remaining()
+                return verdict
+
+        return test
+
+    @functools.cached_property
+    def _key_tests(self) -> list[Test]:
+        return [_compile_pattern(pattern) for pattern in self._key_patterns]
+
+    def _try_keys(self, value: Json) -> None:
+        """`patternProperties` cannot be replaced, so its patterns first show on each key that they need little time."""
+        waiting, must_be_left = [value], remaining() / 2
+        while waiting:
+            value = waiting.pop()
+            members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+            waiting += [member for member in members if isinstance(member, dict | list)]
+            for key in value if isinstance(value, dict) else ():
+                if len(key) > _LONGEST_SEARCHED_KEY or remaining() < must_be_left:
+                    _exhaust()
+                for matches in self._key_tests:
+                    matches(key)
+
+
+def _has_members_to_check(node: Json) -> bool:
+    return any(isinstance(node.get(keyword), dict) and node[keyword] for keyword in _OF_EACH_MEMBER)
+
+
+def _with_callbacks(schema: Json) -> Json:
+    if not isinstance(schema, dict):
+        return schema
+    copy = map_subschemas(schema, _with_callbacks)
+    members = [copy.get(keyword) for keyword in _OF_EACH_MEMBER]
+    for member in (*members, *copy.get("patternProperties", {}).values()):
+        if isinstance(member, dict) and member.keys() - {"type", "description"}:
+            member[_CALLBACK] = True
+    return copy
+
+
+def _compile_pattern(pattern: str) -> Test:
+    return jsonschema_rs.Draft202012Validator({"pattern": pattern}, pattern_options=PATTERN_OPTIONS).is_valid
+
+
+class _Callback:
+    def __init__(self, *place: Any) -> None:
+        self._calls = 0
 
     def validate(self, instance: Json) -> None:
+        self._calls += 1
+        if not self._calls % 16 or not _current.until:  # reading the clock costs more than most items do
+            try:
+                remaining()
+            except Exhausted:
+                _exhaust()
+
+
+class _Pattern:
+    def __init__(self, parent: Json, pattern: str, path: Any) -> None:
+        self._pattern = pattern
+        if _BACKTRACKS.search(pattern):
+            self._quick_length = -1
+            _ = self._search
+        else:
+            self._matches = _compile_pattern(pattern)
+            repetitions = sorted(map(int, _REPETITIONS.findall(pattern)))[-2:]
+            self._quick_length = _QUICK_STEPS // (math.prod(repetitions) + 2)
+
+    @functools.cached_property
+    def _search(self) -> Callable[..., object]:
+        import regex
+
+        return regex.compile(REGEX_TOKEN.sub(_as_python, self._pattern)).search
+
+    def validate(self, instance: Json) -> None:
+        if not isinstance(instance, str):
+            return
         try:
-            if isinstance(instance, str) and not self._matches(instance):
-                raise ValueError("no match")
-        except TimeoutError:
-            # The validator takes any exception for a mismatch, which `not` would turn into a match. Using up the
-            # budget makes the check fail all the same.
-            if hasattr(_current, "until"):
-                _current.until = 0.0
-            raise
+            seconds = remaining()
+            is_quick = len(instance) <= self._quick_length
+            is_match = self._matches(instance) if is_quick else self._search(instance, timeout=seconds)
+        except (TimeoutError, Exhausted):
+            _exhaust()
+        if not is_match:
+            raise ValueError("no match")
+
+
+class _UniqueItems:
+    """The validator's own compares each pair of integers that round to one float."""
+
+    def __init__(self, parent: Json, is_wanted: bool, path: Any) -> None:
+        self._is_wanted = is_wanted
+
+    def validate(self, instance: Json) -> None:
+        if self._is_wanted and isinstance(instance, list):
+            spellings = {canonical(_with_integers(item)) for item in instance}
+            if len(spellings) < len(instance):
+                raise ValueError("an item is repeated")
+
+
+def _with_integers(value: Json) -> Json:
+    """To JSON Schema, 1.0 is the same number as 1."""
+    if isinstance(value, dict):
+        return {key: _with_integers(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_with_integers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+KEYWORDS = {_CALLBACK: _Callback, "pattern": _Pattern, "uniqueItems": _UniqueItems}
 
 
 def _as_python(piece: re.Match[str]) -> str:

@@ -10,12 +10,11 @@ from toolwire.core.result import Correction, Problem
 from toolwire.core.tool import ToolInfo
 from toolwire.core.values import FieldPath, Json, JsonObject, TooLarge, check_depth, encode, show_path
 from toolwire.schema import budget
-from toolwire.schema.budget import may_backtrack
 from toolwire.schema.completion import Completer, InexactInteger
 from toolwire.schema.output import as_data
 from toolwire.schema.problems import find_problems, summarise
 from toolwire.schema.secrets import Secrets, find_secrets
-from toolwire.schema.shape import Graph, compile_schema
+from toolwire.schema.shape import Graph, compile_bounded
 
 _FROM_CONTEXT = "x-from-context"
 
@@ -66,10 +65,8 @@ class Checker:
                 corrections += repairs
             if not self._completer.is_idle(arguments):
                 arguments = self._completed(arguments, stand_ins)
-        except TooLarge:
-            raise failure(
-                "too_large", messages.text("schema.deep_arguments", limit=self._max_depth)
-            ) from None
+        except TooLarge as error:
+            raise failure("too_large", messages.text("call.arguments_too_large", cause=error)) from None
         except budget.Exhausted:
             message = messages.text("schema.slow_arguments", tool=self._tool.name, seconds=budget.SECONDS)
             raise failure("too_large", message) from None
@@ -182,20 +179,9 @@ class Checker:
 
     def _compile(self, side: str, schema: JsonObject) -> Callable[[Json], bool]:
         try:
-            is_valid = compile_schema(schema)
-            if not may_backtrack(schema):
-                return is_valid
-            is_valid = compile_schema(schema, timed=True)
+            return compile_bounded(schema)
         except ConfigError as error:
             raise ConfigError(f"Tool {self._tool.name!r}: its {side} schema is not valid: {error}") from None
-
-        def within_budget(value: Json) -> bool:
-            with budget.bounded():
-                verdict = is_valid(value)
-                budget.remaining()
-                return verdict
-
-        return within_budget
 
     @cached_property
     def _input_is_valid(self) -> Callable[[Json], bool]:

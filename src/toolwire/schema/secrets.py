@@ -9,7 +9,16 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from toolwire.core.numbers import decode_with_long_numbers
-from toolwire.core.values import FieldPath, Json, JsonObject, decode, encode, follow_pointer, to_text
+from toolwire.core.values import (
+    FieldPath,
+    Json,
+    JsonObject,
+    decode,
+    encode,
+    follow_pointer,
+    is_too_much_to_parse,
+    to_text,
+)
 from toolwire.schema.secret_text import is_secret_name, usual_spellings
 from toolwire.schema.shape import Graph, Shape, Variant
 from toolwire.schema.structure import escape, walk
@@ -18,6 +27,7 @@ MASK = "***"
 
 _SHORTEST_SCRUBBED = 3
 _MAX_SPELLINGS = 5000
+_MOST_COMPARED = 500_000_000
 _MAX_SHAPES = 5000
 _LONGEST_SEARCHED = 65536
 _STARTS_AS_JSON = re.compile(r"""\s*[{\[｛`]|\s*"[{\[]""")
@@ -91,6 +101,8 @@ class Secrets:
             for spelling in usual_spellings(value)
             if len(spelling) >= _SHORTEST_SCRUBBED
         }
+        if len(text) * min(len(spellings), _MAX_SPELLINGS) > _MOST_COMPARED:
+            return MASK
         for spelling in sorted(spellings, key=len, reverse=True)[:_MAX_SPELLINGS]:
             text = text.replace(spelling, MASK)
         return _QUOTED_INPUT.sub(MASK, text) if spellings else text
@@ -193,7 +205,7 @@ def _mask(value: Json, position: _Position | None, hidden: list[Json]) -> Json:
 def _mask_text(text: str, position: _Position, hidden: list[Json]) -> str:
     """Text where a container may stand can spell one out, secrets and all."""
     with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(read := decode_with_long_numbers(text), dict | list):
+        if not is_too_much_to_parse(text) and isinstance(read := decode_with_long_numbers(text), dict | list):
             inner: list[Json] = []
             masked = to_text(_mask(read, position, inner))
             hidden += [text, *inner] if inner else []

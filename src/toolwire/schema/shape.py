@@ -6,7 +6,7 @@ for each choice among its unions. The verdict on any value is always the validat
 
 import itertools
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -14,7 +14,7 @@ import jsonschema_rs
 
 from toolwire.core.errors import ConfigError
 from toolwire.core.values import Json, JsonObject, follow_pointer
-from toolwire.schema.budget import TimedPattern, may_backtrack
+from toolwire.schema import budget
 from toolwire.schema.formats import formats_in
 from toolwire.schema.structure import escape, local_pointer, walk
 
@@ -24,7 +24,6 @@ ABSENT = object()
 
 _BASE = "urn:toolwire:schema"
 _MAX_VARIANTS = 512
-_PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
 _TYPE_OF = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
 
 
@@ -37,22 +36,26 @@ def distinct_types(types: frozenset[str]) -> frozenset[str]:
     return types - {"integer"} if "number" in types else types
 
 
-def compile_schema(schema: Json, *, timed: bool = False, **options: Any) -> Callable[[Json], bool]:
+def compile_schema(schema: Json, **options: Any) -> Callable[[Json], bool]:
     """The validity test of a normalised schema. It never reads a file or the network."""
     options.setdefault("validate_formats", True)
     if "formats" not in options:
         options["formats"] = formats_in(schema)
-    if timed:
-        options["keywords"] = {"pattern": TimedPattern}
     try:
         return jsonschema_rs.Draft202012Validator(
-            schema, offline=True, pattern_options=_PATTERNS, **options
+            schema, offline=True, pattern_options=budget.PATTERN_OPTIONS, **options
         ).is_valid
     except jsonschema_rs.ValidationError as error:
         where = "/".join(map(str, error.instance_path))
         raise ConfigError(f"{error.message} (at {where})" if where else error.message) from None
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise ConfigError(str(error)) from None
+
+
+def compile_bounded(schema: Json) -> Callable[[Json], bool]:
+    """As `compile_schema`, for values that a peer sends. The test raises `budget.Exhausted`."""
+    quick, meter = compile_schema(schema), budget.Meter(schema)
+    return meter.guarding(quick, lambda: compile_schema(meter.schema, keywords=budget.KEYWORDS))
 
 
 class Graph:
@@ -76,14 +79,17 @@ class Graph:
         return node if isinstance(node, dict) else {} if node else {"type": []}
 
     def test(self, pointer: str) -> Callable[[Json], bool]:
+        """It says no once the budget is used up, which whoever set that budget then finds."""
         if pointer not in self._tests:
-            self._tests[pointer] = compile_schema(
-                {"$ref": f"{_BASE}#{quote(pointer)}"},
-                timed=self._timed,
-                registry=self._registry,
-                formats=self._formats,
-                validate_formats=self._assert_formats,
+            reference = {"$ref": f"{_BASE}#{quote(pointer)}"}
+            compile = partial(
+                compile_schema, reference, formats=self._formats, validate_formats=self._assert_formats
             )
+            bounded = self._meter.guarding(
+                compile(registry=self._registry),
+                lambda: compile(registry=_registry_of(self._meter.schema), keywords=budget.KEYWORDS),
+            )
+            self._tests[pointer] = partial(_says_yes_in_time, bounded)
         return self._tests[pointer]
 
     def target(self, pointer: str) -> str | None:
@@ -117,12 +123,23 @@ class Graph:
         return formats_in(self.schema)
 
     @cached_property
-    def _timed(self) -> bool:
-        return may_backtrack(self.schema)
+    def _meter(self) -> budget.Meter:
+        return budget.Meter(self.schema)
 
     @cached_property
     def _registry(self) -> jsonschema_rs.Registry:
-        return jsonschema_rs.Registry([(_BASE, self.schema)], draft=jsonschema_rs.Draft202012)
+        return _registry_of(self.schema)
+
+
+def _registry_of(schema: Json) -> jsonschema_rs.Registry:
+    return jsonschema_rs.Registry([(_BASE, schema)], draft=jsonschema_rs.Draft202012)
+
+
+def _says_yes_in_time(test: Callable[[Json], bool], value: Json) -> bool:
+    try:
+        return test(value)
+    except budget.Exhausted:
+        return False
 
 
 class Shape:
@@ -282,4 +299,4 @@ class Variant:
     @cached_property
     def _pattern_tests(self) -> dict[str, Callable[[Json], bool]]:
         patterns = [pattern for node in self.nodes for pattern in node.get("patternProperties", ())]
-        return {pattern: compile_schema({"pattern": pattern}) for pattern in patterns}
+        return {pattern: Graph({"pattern": pattern}).root.accepts for pattern in patterns}

@@ -18,6 +18,7 @@ from toolwire.core.result import Result
 from toolwire.core.toolset import Change, Feed, Listing
 from toolwire.core.values import encode, shorten
 from toolwire.server.authenticator import Authenticate, Authenticator
+from toolwire.server.bodies import Bodies, Body
 from toolwire.server.console.route import ConsoleRoute
 from toolwire.server.disconnect import while_connected
 from toolwire.server.events import EventStream
@@ -28,11 +29,12 @@ from toolwire.server.http import (
     Receive,
     Scope,
     Send,
-    read_json_body,
     read_trace_headers,
     refuse,
     respond,
+    respond_empty,
     route_path,
+    with_headers,
 )
 from toolwire.server.lists import Lists
 from toolwire.server.mcp.route import McpRoute
@@ -43,6 +45,14 @@ from toolwire.service.service import Service
 from toolwire.wire import function_call, gbz_service, mcp_server
 
 logger = logging.getLogger("toolwire")
+
+_CROSS_ORIGIN = (
+    (
+        b"access-control-expose-headers",
+        b"mcp-session-id, mcp-protocol-version, retry-after, www-authenticate",
+    ),
+    (b"vary", b"origin"),
+)
 
 
 class HttpExchange(NamedTuple):
@@ -56,6 +66,11 @@ class _Route(NamedTuple):
     method: str
     handle: Callable[[HttpExchange], Awaitable[None]]
     write_refusal: Callable[[Failure], bytes] = gbz_service.write_refusal
+
+    @property
+    def allowed(self) -> list[str]:
+        """HEAD is served as GET is, since the ASGI server leaves the body out."""
+        return ["GET", "HEAD"] if self.method == "GET" else self.method.split(", ")
 
 
 def create_app(
@@ -101,6 +116,7 @@ class App:
         self._service = service
         self._authenticator = authenticator
         self._holder = _ServiceHolder(service, self.stopping)
+        self._bodies = Bodies(service.limits)
         self._console = ConsoleRoute(service, authenticator)
         self._snapshots = MetricsSnapshots(service)
         self._descriptors = Lists(service, "gbz185", lambda tool, _: gbz_service.write_descriptor(tool))
@@ -111,7 +127,9 @@ class App:
             "/function-call/tools": _Route("GET", self._function_tools, function_call.write_refusal),
             "/function-call/invoke": _Route("POST", self._function_call, function_call.write_refusal),
             "/mcp": _Route(
-                "POST, GET, DELETE", McpRoute(service, authenticator, self.stopping), mcp_server.write_refusal
+                "POST, GET, DELETE",
+                McpRoute(service, authenticator, self._bodies, self.stopping),
+                mcp_server.write_refusal,
             ),
             "/healthz": _Route("GET", self._health),
             "/readyz": _Route("GET", self._readiness),
@@ -124,18 +142,23 @@ class App:
             return await self._not_http(scope, receive, send)
         path = route_path(scope)
         route = self._routes.get(path) or self._routes.get(path.removesuffix("/"))
+        headers = dict(scope["headers"])
+        if route is not None and b"origin" in headers and self._authenticator.allows_origin(headers):
+            send = with_headers(send, (b"access-control-allow-origin", headers[b"origin"]), *_CROSS_ORIGIN)
         try:
             if asyncio.get_running_loop() not in self._holder.open_on and path != "/healthz":
                 await self._holder.open_until_stop()
             if route is None:
                 if self._console.serves(path):
-                    return await self._console(scope, receive, send)
+                    as_get = {**scope, "method": "GET"} if scope["method"] == "HEAD" else scope
+                    return await self._console(as_get, receive, send)
                 known = ", ".join(f"{route.method} {path}" for path, route in self._routes.items())
                 raise HttpFailure(404, messages.text("http.no_route", path=shorten(path, 100), routes=known))
-            if scope["method"] != route.method and scope["method"] not in route.method.split(", "):
-                message = messages.text("http.method", path=path, methods=route.method)
-                raise HttpFailure(405, message, (b"allow", route.method.encode()))
-            await route.handle(HttpExchange(scope, dict(scope["headers"]), receive, send))
+            exchange = HttpExchange(scope, headers, receive, send)
+            if scope["method"] == route.method or scope["method"] in route.allowed:
+                await route.handle(exchange)
+            else:
+                await self._other_method(route, path, exchange)
         except Failure as refusal:
             await refuse(
                 send, refusal, (route.write_refusal if route else gbz_service.write_refusal)(refusal)
@@ -144,16 +167,33 @@ class App:
             pass
         return None
 
+    async def _other_method(self, route: _Route, path: str, exchange: HttpExchange) -> None:
+        """A browser asks with OPTIONS, and without credentials, whether a page of another origin may call."""
+        methods, headers = ", ".join(route.allowed), exchange.headers
+        if exchange.scope["method"] != "OPTIONS":
+            message = messages.text("http.method", path=path, methods=methods)
+            raise HttpFailure(405, message, (b"allow", methods.encode()))
+        answer = [(b"allow", methods.encode())]
+        if b"origin" in headers:
+            self._authenticator.check_origin(headers)
+            answer += [
+                (b"access-control-allow-methods", methods.encode()),
+                (b"access-control-allow-headers", headers.get(b"access-control-request-headers", b"")),
+                (b"access-control-allow-private-network", b"true"),
+                (b"access-control-max-age", b"600"),
+            ]
+        await respond_empty(exchange.send, 204, *answer)
+
     async def _gbz(self, exchange: HttpExchange) -> None:
         scope, headers, receive, send = exchange
         service = self._service
         caller = await self._authenticator.authenticate(scope, headers)
-        body = await read_json_body(headers, receive, service.limits.body_bytes)
-        asked = gbz_service.read_request(body, service.limits.nesting)
-        if isinstance(asked, gbz_service.InvokeRequest):
-            with Delivery() as asked.request.delivery:
-                results = await self._invoke(asked.request, caller, exchange)
-                return await respond(send, gbz_service.write_results(asked, results))
+        with self._bodies.of(caller) as body:
+            asked = await body.read(headers, receive, gbz_service.read_request)
+            if isinstance(asked, gbz_service.InvokeRequest):
+                with Delivery() as asked.request.delivery:
+                    results = await self._invoke(asked.request, caller, exchange, body)
+                    return await respond(send, gbz_service.write_results(asked, results))
         if isinstance(asked, gbz_service.ListRequest):
             descriptors = self._descriptors.array(caller, asked.session_id, asked.ids)
             about = Listing((), service.features, service.store.id, service.missing(caller))
@@ -169,15 +209,17 @@ class App:
 
     async def _function_call(self, exchange: HttpExchange) -> None:
         scope, headers, receive, send = exchange
-        limits = self._service.limits
         caller = await self._authenticator.authenticate(scope, headers)
-        body = await read_json_body(headers, receive, limits.body_bytes)
-        request = function_call.read_request(body, limits.nesting)
-        with Delivery() as request.delivery:
-            [result] = await self._invoke(request, caller, exchange)
-            await respond(send, function_call.write_response(result))
+        with self._bodies.of(caller) as body:
+            request = await body.read(headers, receive, function_call.read_request)
+            with Delivery() as request.delivery:
+                [result] = await self._invoke(request, caller, exchange, body)
+                await respond(send, function_call.write_response(result))
 
-    def _invoke(self, request: Request, caller: Caller, exchange: HttpExchange) -> Awaitable[list[Result]]:
+    def _invoke(
+        self, request: Request, caller: Caller, exchange: HttpExchange, body: Body
+    ) -> Awaitable[list[Result]]:
+        request.is_large = body.is_large
         if b"traceparent" in exchange.headers:
             request.trace_parent = read_trace_headers(exchange.scope)
         return while_connected(exchange.receive, self._service.invoke(request, caller), request.delivery)
@@ -192,13 +234,16 @@ class App:
             async for changes in feed:
                 await events.write_data(gbz_service.write_notice(changes))
 
-        with self._authenticator.feed_while_admitted(await authenticate(), authenticate) as feed:
+        caller = await authenticate()
+        if exchange.scope["method"] == "HEAD":
+            return await events.end()
+        with self._authenticator.feed_while_admitted(caller, authenticate) as feed:
             try:
                 with self.stopping.closes(feed.close):
                     await while_connected(exchange.receive, announce(feed))
             finally:
                 events.release()
-        await events.end()
+        return await events.end()
 
     async def _health(self, exchange: HttpExchange) -> None:
         await respond(exchange.send, b'{"status":"ok"}')

@@ -87,7 +87,7 @@ class Authenticator:
     async def authenticate(self, scope: Scope, headers: Headers) -> Caller:
         """The caller of an HTTP request. Raises `Failure` to refuse it."""
         if b"origin" in headers:
-            self._check_origin(headers)
+            self.check_origin(headers)
         if self.custom is not None:
             return await _ask(self.custom, headers)
         if (key := _bearer_token(headers)) is not None:
@@ -125,7 +125,7 @@ class Authenticator:
                 await settings.look_again()
             if settings.sign_ins.get(hashed, 0) > time.time():
                 if b"origin" in headers:
-                    self._check_origin(headers)
+                    self.check_origin(headers)
                 return self._signed_in
         caller = await self.authenticate(scope, headers)
         if not caller.operator and not (or_anonymous and caller is self.anonymous):
@@ -155,7 +155,11 @@ class Authenticator:
             finally:
                 checking.cancel()
 
-    def _check_origin(self, headers: Headers) -> None:
+    def allows_origin(self, headers: Headers) -> bool:
+        """Whether the request comes from a page of an origin that was named as allowed."""
+        return headers[b"origin"].lower() in self._origins
+
+    def check_origin(self, headers: Headers) -> None:
         """A page's own origin counts only where DNS rebinding cannot forge it: on loopback, or with a key."""
         origin, host = headers[b"origin"].lower(), headers.get(b"host", b"").lower()
         trusted = _is_loopback_host(host) or b"authorization" in headers

@@ -4,15 +4,16 @@ import math
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any, TypeAlias
 
-from toolwire.core import messages
 from toolwire.core.errors import Failure, failure
 from toolwire.core.tracing import TraceParent, read_parent
-from toolwire.core.values import shorten
 
 Scope: TypeAlias = MutableMapping[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[MutableMapping[str, Any]]]
 Send: TypeAlias = Callable[[MutableMapping[str, Any]], Awaitable[None]]
 Headers: TypeAlias = dict[bytes, bytes]
+
+STALL_SECONDS = 20.0
+"""How long a request's head may take, and how long a body or a reader may make no progress."""
 
 _STATUS = {
     "unauthenticated": 401,
@@ -27,8 +28,10 @@ _STATUS = {
 class HttpFailure(Failure):
     """A refusal whose status does not follow from its reason."""
 
-    def __init__(self, status: int, message: str, *headers: tuple[bytes, bytes]) -> None:
-        refusal = failure("malformed_request", message)
+    def __init__(
+        self, status: int, message: str, *headers: tuple[bytes, bytes], reason: str = "malformed_request"
+    ) -> None:
+        refusal = failure(reason, message)
         super().__init__(refusal.code, refusal.detail)
         self.status = status
         self.headers = headers
@@ -52,34 +55,6 @@ def read_trace_headers(scope: Scope) -> TraceParent | None:
     return read_parent(joined(b"traceparent"), joined(b"tracestate"))
 
 
-async def read_json_body(headers: Headers, receive: Receive, limit: int) -> bytes:
-    content_type = headers.get(b"content-type", b"")
-    if content_type != b"application/json":
-        _check_content_type(content_type)
-    declared = headers.get(b"content-length", b"")
-    size = int(declared) if declared.isdigit() else 0
-    chunks, received = [], 0
-    while max(size, received) <= limit:
-        event = await receive()
-        if event["type"] == "http.disconnect":
-            raise Disconnected
-        chunks.append(event.get("body", b""))
-        received += len(chunks[-1])
-        if not event.get("more_body") and received <= limit:
-            return b"".join(chunks)
-    raise failure("too_large", messages.text("http.body_too_large", limit=limit))
-
-
-def _check_content_type(content_type: bytes) -> None:
-    """A web page can post a form to any address unasked, but not JSON."""
-    media_type = content_type.partition(b";")[0].strip().lower()
-    if media_type != b"application/json" and not media_type.endswith(b"+json"):
-        sent = shorten(content_type.decode("latin-1"), 80)
-        raise HttpFailure(
-            415, messages.text("http.content_type" if sent else "http.no_content_type", sent=sent)
-        )
-
-
 async def respond(
     send: Send,
     body: bytes,
@@ -100,3 +75,19 @@ async def refuse(send: Send, refusal: Failure, body: bytes) -> None:
     if refusal.detail.retry_after is not None:
         headers.append((b"retry-after", b"%d" % math.ceil(refusal.detail.retry_after)))
     return await respond(send, body, status, *headers)
+
+
+def with_headers(send: Send, *headers: tuple[bytes, bytes]) -> Send:
+    """`send`, for a response that has these headers too."""
+
+    async def send_with_headers(event: MutableMapping[str, Any]) -> None:
+        if event["type"] == "http.response.start":
+            event["headers"] = [*event["headers"], *headers]
+        await send(event)
+
+    return send_with_headers
+
+
+async def respond_empty(send: Send, status: int, *headers: tuple[bytes, bytes]) -> None:
+    await send({"type": "http.response.start", "status": status, "headers": list(headers)})
+    await send({"type": "http.response.body", "body": b""})

@@ -15,6 +15,7 @@ from uvicorn.loops.auto import auto_loop_factory
 
 from toolwire.core.errors import ConfigError
 from toolwire.server.app import App
+from toolwire.server.connection import HttpConnection
 
 _BACKLOG = 4096
 _DRAIN_SECONDS = 60
@@ -67,6 +68,7 @@ class Server(uvicorn.Server):
     def __init__(self, app: App, tls_cert: str | None = None, tls_key: str | None = None) -> None:
         config = uvicorn.Config(
             app,
+            http=HttpConnection,
             ws="none",
             lifespan="on",
             log_config=None,

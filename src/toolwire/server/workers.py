@@ -23,12 +23,17 @@ Work = Callable[[Callable[[str], None]], None]
 
 _TICK_SECONDS = 0.2
 _RESTART_SECONDS = 1.0
+_START_SECONDS = 60.0
 # Spawned, because a fork would copy the connections and threads of the user's own modules.
 _processes = multiprocessing.get_context("spawn")
 
 
 def run_workers(count: int, work: Work, announce: Callable[[str], None]) -> None:
-    """Until SIGTERM or SIGINT. A worker that dies is replaced; one that cannot start at first is a `ConfigError`."""
+    """Until SIGTERM or SIGINT. A worker that dies is replaced.
+
+    Raises `ConfigError` if a worker cannot start at first, or if none is left and none can start. The port then
+    closes, so that callers are refused instead of left waiting.
+    """
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: signals.append(number))
@@ -37,13 +42,7 @@ def run_workers(count: int, work: Work, announce: Callable[[str], None]) -> None
         descriptions = [_await_ready(report, signals) for report in workers.values()]
         if not signals:
             announce(descriptions[0])
-        while not signals:
-            wait([worker.sentinel for worker in workers], _TICK_SECONDS)
-            for worker in [worker for worker in workers if not worker.is_alive() and not signals]:
-                logger.error("Worker %d ended with status %d, and is replaced.", worker.pid, worker.exitcode)
-                workers.pop(worker).close()
-                time.sleep(_RESTART_SECONDS / count)
-                workers.update([_start(work)])
+        _keep_replacing(workers, work, signals)
     finally:
         for worker in workers:
             worker.terminate()
@@ -51,6 +50,28 @@ def run_workers(count: int, work: Work, announce: Callable[[str], None]) -> None
             wait([worker.sentinel for worker in alive], _TICK_SECONDS)
             for worker in alive if signal.SIGINT in signals[1:] else ():
                 worker.kill()
+
+
+def _keep_replacing(workers: dict[BaseProcess, Connection], work: Work, signals: list[int]) -> None:
+    serving, served_at = set(workers), time.monotonic()
+    while not signals:
+        wait([worker.sentinel for worker in workers], _TICK_SECONDS)
+        for worker, report in list(workers.items()):
+            if worker not in serving and report.poll():
+                with contextlib.suppress(ConfigError):
+                    _await_ready(report, signals)
+                    serving.add(worker)
+            if not worker.is_alive() and not signals:
+                logger.error("Worker %d ended with status %d, and is replaced.", worker.pid, worker.exitcode)
+                if not serving:
+                    raise ConfigError("No worker is left, and none can start. The log has the cause.")
+                serving.discard(worker)
+                workers.pop(worker).close()
+                time.sleep(_RESTART_SECONDS / (len(workers) + 1))
+                workers.update([_start(work)])
+        served_at = time.monotonic() if serving else served_at
+        if time.monotonic() - served_at > _START_SECONDS:
+            raise ConfigError(f"No worker is left, and none has started within {_START_SECONDS:g} s.")
 
 
 def _start(work: Work) -> tuple[BaseProcess, Connection]:

@@ -8,13 +8,12 @@ from toolwire.core.errors import ConfigError
 from toolwire.core.limits import MIB
 from toolwire.core.tool import Tool
 from toolwire.core.values import Json, JsonObject, decode, encode, to_plain
-from toolwire.schema.budget import may_backtrack
 from toolwire.schema.checker import Checker
 from toolwire.schema.date_forms import with_date_forms
 from toolwire.schema.normalise import normalise
 from toolwire.schema.output import data_schema, unwrapped_schema
 from toolwire.schema.secrets import without_secret_defaults
-from toolwire.schema.shape import Graph, compile_schema
+from toolwire.schema.shape import Graph, compile_bounded, compile_schema
 
 _OPTIONS = [option.name for option in fields(Tool)]
 
@@ -88,7 +87,7 @@ def is_ready_to_serve(schema: JsonObject) -> bool:
 def _is_ready_to_serve(encoded: bytes) -> bool:
     schema = decode(encoded)
     try:
-        compile_schema(schema, timed=may_backtrack(schema))
+        compile_bounded(schema)
     except ConfigError:
         return False
     return b'"$' not in encoded and encode(with_date_forms(normalise(schema), "input")) == encoded

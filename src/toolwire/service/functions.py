@@ -1,13 +1,9 @@
-"""A Python function as a `Tool`, and the threads on which a blocking one runs."""
+"""A Python function as a `Tool`."""
 
-import asyncio
 import contextvars
 import functools
 import inspect
-import threading
-from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 from toolwire.core import messages
@@ -20,6 +16,7 @@ from toolwire.schema.output import data_schema
 from toolwire.service.compiled_tool import PrecheckedTool, is_ready_to_serve
 from toolwire.service.other_frameworks import as_tool_error
 from toolwire.service.signature import Signature
+from toolwire.service.threads import ToolThreadPool
 
 
 def function_tool(function: Callable[..., Any], threads: int, **options: Any) -> Tool:
@@ -82,7 +79,7 @@ def _handler(function: Callable[..., Any], signature: Signature, name: str, thre
             if pool is None:
                 return dump_on_loop(await function(*positional, **keywords))
             work = functools.partial(contextvars.copy_context().run, run_blocking, positional, keywords)
-            value = await pool.run(work, ctx.remaining)
+            value = await pool.run(work, ctx.caller.name, ctx.remaining)
             # An async function behind a plain decorator has not run yet.
             return dump_on_loop(await value) if inspect.isawaitable(value) else value
         except Exception as error:
@@ -91,70 +88,3 @@ def _handler(function: Callable[..., Any], signature: Signature, name: str, thre
             raise converted from error
 
     return handler
-
-
-_IDLE_SECONDS = 10.0
-
-
-class ToolThreadPool:
-    """The threads of one tool, so that a slow tool can only hold up itself.
-
-    Unlike `ThreadPoolExecutor`, idle threads end and a hung one does not keep the process from exiting.
-    """
-
-    def __init__(self, name: str, limit: int) -> None:
-        self._name = name
-        self._limit = limit
-        self._arrived = threading.Condition()
-        self._waiting: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
-        self._threads = 0
-        self._idle = 0
-
-    async def run(self, work: Callable[[], Any], seconds: float) -> Any:
-        """The work's result. If no thread takes it within `seconds`, it never runs, and this raises `Failure`."""
-        job: Future[Any] = Future()
-        answer = asyncio.wrap_future(job)
-        if self._submit(job, work):
-            return await answer
-        try:
-            # This ends just before the deadline, so that the caller learns that nothing ran.
-            await asyncio.wait([answer], timeout=max(0.9 * seconds, seconds - 0.05))
-            if job.cancel():
-                message = messages.text("call.threads_busy", tool=self._name, seconds=seconds)
-                raise failure("deadline", message, executed="no")
-            return await answer
-        finally:
-            answer.cancel()
-
-    def _submit(self, job: Future[Any], work: Callable[[], Any]) -> bool:
-        """Returns whether a thread is free for it."""
-        with self._arrived:
-            while self._waiting and self._waiting[0][0].cancelled():  # they pile up behind hung threads
-                self._waiting.popleft()
-            is_free = len(self._waiting) < self._idle
-            if not is_free and self._threads < self._limit:
-                threading.Thread(target=self._serve, name=f"toolwire {self._name}", daemon=True).start()
-                self._threads += 1
-                is_free = True
-            self._waiting.append((job, work))
-            self._arrived.notify()
-        return is_free
-
-    def _serve(self) -> None:
-        while True:
-            with self._arrived:
-                self._idle += 1
-                found = self._arrived.wait_for(lambda: self._waiting, _IDLE_SECONDS)
-                self._idle -= 1
-                if not found:
-                    self._threads -= 1
-                    return
-                job, work = self._waiting.popleft()
-            if job.set_running_or_notify_cancel():
-                try:
-                    job.set_result(work())
-                except StopIteration as error:  # an asyncio future cannot carry this one
-                    job.set_exception(RuntimeError(f"the tool raised {error!r}"))
-                except BaseException as error:
-                    job.set_exception(error)
-            del job, work

@@ -44,7 +44,7 @@ from toolwire.core.call import ordered_id
 from toolwire.core.errors import Failure, Resumable, failure
 from toolwire.core.limits import Limits
 from toolwire.core.result import Code, Result
-from toolwire.core.values import Json, canonical, decode, digest, to_text
+from toolwire.core.values import Json, canonical, decode, digest, is_too_much_to_parse, to_text
 from toolwire.core.versions import ToolVersions
 from toolwire.service.adoption import Adoption
 from toolwire.service.compiled_tool import CompiledTool
@@ -304,7 +304,7 @@ def _new_claim(
 
 def _parsed(arguments: Json) -> Json:
     """A model's raw text counts as the value that it spells, whatever its spacing and key order."""
-    if isinstance(arguments, str):
+    if isinstance(arguments, str) and not is_too_much_to_parse(arguments):
         with contextlib.suppress(ValueError, RecursionError):
             return decode(canonical(decode(arguments)))
     return arguments

@@ -9,7 +9,7 @@ from typing import Protocol
 import msgspec
 
 from toolwire.core import messages
-from toolwire.core.batch import Chained
+from toolwire.core.batch import Chained, Room
 from toolwire.core.call import Call, Request
 from toolwire.core.caller import Caller
 from toolwire.core.context import Context, HeldClaim
@@ -59,8 +59,6 @@ class Host(NestingHost, Protocol):
     limits: Limits
 
     def record(self, invocation: "Invocation", result: Result) -> None: ...
-
-    def mark_overdue(self, invocation: "Invocation") -> None: ...
 
 
 class ClaimHolder(HeldClaim, Protocol):
@@ -180,8 +178,8 @@ class Invocation(msgspec.Struct, eq=False):
             result.corrections = self.input.corrections if self.input else []
         return result
 
-    def finish(self, result: Result) -> None:
-        """Record the result and, unless the caller has gone or been answered, hand it over."""
+    def finish(self, result: Result, room: Room | None = None) -> None:
+        """Record the result and, unless the caller has gone or been answered, hand it over. A batch has a `room`."""
         self.move_to(State.FINISHED)
         self._sweep.unwatched.pop(self, None)
         self.context = self.claim = None  # they refer back to this, and a cycle would wait for the collector
@@ -189,6 +187,7 @@ class Invocation(msgspec.Struct, eq=False):
             self._timer.cancel()
         self.stamp(result)
         if not self.answer.done():
+            result = result if room is None else room.fitted(result, self.effect)
             self.answer.set_result(result)
         if not self.is_late or result.error is None or result.error.reason != "deadline":
             self._host.record(self, result)
@@ -230,10 +229,8 @@ class Invocation(msgspec.Struct, eq=False):
         self.is_late = True
 
     def _overrun(self) -> None:
-        if self.state is State.RUNNING:
-            self._host.mark_overdue(self)
-            if self.claim is not None:
-                self.claim.overrun()
+        if self.state is State.RUNNING and self.claim is not None:
+            self.claim.overrun()
 
     def _deadline_failure(self, tool: CompiledTool) -> Failure:
         # A call in one of these states has not run, and `begin_running` will refuse it.

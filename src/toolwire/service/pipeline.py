@@ -3,11 +3,12 @@
 import asyncio
 import functools
 import time
-from collections import Counter
 from typing import Protocol
 
+import msgspec
+
 from toolwire.core import messages
-from toolwire.core.batch import Chained, run_batch
+from toolwire.core.batch import Chained, Room, check_batch, run_batch
 from toolwire.core.call import Call, Parent, Request, ordered_id
 from toolwire.core.caller import Caller
 from toolwire.core.catalog import Catalog
@@ -24,11 +25,13 @@ from toolwire.service.hosting import Targets
 from toolwire.service.idempotency import ClaimedCall, needs_claim
 from toolwire.service.invocation import Input, Invocation
 from toolwire.service.observer import observe
-from toolwire.service.rates import Rates
 from toolwire.service.records import Records
 from toolwire.service.results import as_failure, checked_result
+from toolwire.service.shares import CallsInFlight, Pace, Rates
 from toolwire.service.sweep import Sweep, current_sweep
 from toolwire.store.store import Store
+
+_MOST_SUGGESTIONS = 5
 
 
 class Owner(Protocol):
@@ -43,6 +46,20 @@ class Owner(Protocol):
     def missing(self, caller: Caller) -> list[str]: ...
 
 
+class _Share(msgspec.Struct):
+    """What the calls of one request have in common."""
+
+    request: Request
+    caller: Caller
+    sweep: Sweep
+    pace: Pace
+    is_observed: bool
+    room: Room | None = None
+    """For the results of a batch."""
+    suggestions: dict[str, str] = {}
+    """By the name of an unknown tool."""
+
+
 class Pipeline:
     """Bound to no event loop: a service may be served on one and called in-process from another."""
 
@@ -55,32 +72,28 @@ class Pipeline:
         self._targets = targets
         self._observes_all = observes_all
         self._rates = Rates()
-        self._overdue: set[Invocation] = set()
-        """Writes past their grace. They are never cancelled, so they count against their own tool alone."""
-        self._overdue_by_tool: Counter[str] = Counter()
+        self._in_flight = CallsInFlight(self.limits.calls_in_flight)
 
     async def invoke(self, request: Request, caller: Caller) -> list[Result]:
         """One result per call, in order. Raises `Failure` to refuse the request whole, unrun."""
         if request.delivery is None:  # the caller is in this process, so returning is delivering
             with Delivery() as request.delivery:
                 return await self.invoke(request, caller)
-        calls = request.calls
+        calls, sweep = request.calls, current_sweep()
         is_observed = self._observes_all or request.trace_parent is not None or is_tracing()
-        start = functools.partial(self._start, request, caller, current_sweep(), is_observed)
-        if len(calls) > self.limits.batch_items:
-            message = messages.text("call.batch_too_large", count=len(calls), limit=self.limits.batch_items)
-            raise failure("too_large", message)
+        share = _Share(request, caller, sweep, Pace(sweep.loop), is_observed)
+        if len(calls) > 1:
+            check_batch(request, self.limits)
         try:
-            if len(self.invocations) - len(self._overdue) >= self.limits.calls_in_flight:
-                raise self._overloaded()
-            self._rates.spend(caller, len(calls))
+            self._admit_request(request, caller)
         except Failure as refusal:
             for call in calls:
-                start(call, refusal, None)
+                self._start(share, call, refusal, None)
             raise
         if len(calls) == 1 and not calls[0].input_from:
-            return [await start(calls[0], None, None)]
-        return await run_batch(request, start, lambda call: self.effect_of(call) == "read")
+            return [await self._start(share, calls[0], None, None)]
+        share.room, start = Room(self.limits.batch_bytes), functools.partial(self._start, share)
+        return await run_batch(request, start, lambda call: self.effect_of(call) == "read", share.room)
 
     async def drain(self, timeout: float) -> None:
         """Wait for the work on this loop, including writes whose callers have gone."""
@@ -89,43 +102,64 @@ class Pipeline:
         if on_this_loop := [task for task in tasks if task is not None and task.get_loop() is loop]:
             await asyncio.wait(on_this_loop, timeout=timeout)
 
+    def _admit_request(self, request: Request, caller: Caller) -> None:
+        """A request none of whose calls has room is refused whole, so that HTTP can say 503."""
+        refusal = None
+        if len(self.invocations) >= self.limits.calls_in_flight:
+            for call in request.calls:
+                versions = self._catalog.find(call.tool)
+                if not (refusal := versions and self._in_flight.refusal(caller.name, versions.id)):
+                    break
+        if refusal:
+            raise refusal
+        self._rates.spend(caller, len(request.calls))
+
     def _start(
-        self,
-        request: Request,
-        caller: Caller,
-        sweep: Sweep,
-        is_observed: bool,
-        call: Call,
-        refusal: Failure | None,
-        chained: Chained,
+        self, share: _Share, call: Call, refusal: Failure | None, chained: Chained
     ) -> asyncio.Future[Result]:
+        sweep = share.sweep
         answer, request_id = sweep.loop.create_future(), call.request_id or ordered_id()
         invocation = Invocation(
-            call, request, caller, sweep, self, chained, answer, request_id, time.monotonic()
+            call, share.request, share.caller, sweep, self, chained, answer, request_id, time.monotonic()
         )
-        context = observe(invocation, self._catalog) if is_observed else None
-        if refusal is None and len(self.invocations) - len(self._overdue) >= self.limits.calls_in_flight:
-            refusal = self._overloaded()
+        context = observe(invocation, self._catalog) if share.is_observed else None
         if refusal is None:
-            invocation.task = sweep.loop.create_task(self._execute(invocation), context=context)
+            invocation.task = sweep.loop.create_task(self._execute(invocation, share), context=context)
             self.invocations.add(invocation)
         else:
             invocation.finish(refusal.result())
         return answer
 
-    async def _execute(self, invocation: Invocation) -> None:
+    async def _execute(self, invocation: Invocation, share: _Share) -> None:
+        """Each stage may take long for a large input, so the request's pace is checked between them."""
         claim: ClaimedCall | None = None
         outcome: Result | Failure | None = None
+        pace, is_large = share.pace, share.request.is_large
         try:
-            versions = self._admit(invocation)
+            if pace.is_due():
+                await pace.pause()
+            versions = self._admit(invocation, share)
+            if is_large:
+                await pace.off_loop(self._note_arguments, invocation)
+            else:
+                self._note_arguments(invocation)
             if needs_claim(invocation, versions):
                 claim = ClaimedCall(invocation, versions, self._service.store, self.limits, self._targets)
                 outcome = await claim.acquire()
+            if pace.is_due():
+                await pace.pause()
             if outcome is None:
-                if self._overdue and self._overdue_by_tool[versions.id] >= self.limits.calls_in_flight:
-                    raise self._overloaded()
-                tool, checked = self._check_input(invocation, versions)
+                if share.room is not None:
+                    share.room.check()
+                if is_large:
+                    tool, checked = await pace.off_loop(self._check_input, invocation, versions)
+                else:
+                    tool, checked = self._check_input(invocation, versions)
+                if pace.is_due():
+                    await pace.pause()
                 returned = await tool.handler(checked.arguments, invocation.begin_running(tool))
+                if pace.is_due():
+                    await pace.pause()
                 outcome = checked_result(returned, tool, self.limits)
         except (KeyboardInterrupt, GeneratorExit):
             raise
@@ -137,15 +171,25 @@ class Pipeline:
                 result = await claim.settle(outcome)
         finally:
             self.invocations.discard(invocation)
-            invocation.finish(result)
+            if invocation.versions is not None:
+                self._in_flight.count(share.caller.name, invocation.versions.id, -1)
+            invocation.finish(result, share.room)
             del outcome  # a failure's traceback refers to this frame
 
-    def _admit(self, invocation: Invocation) -> ToolVersions[CompiledTool]:
-        versions = invocation.versions = self._authorise(invocation.call.tool, invocation.caller)
+    def _admit(self, invocation: Invocation, share: _Share) -> ToolVersions[CompiledTool]:
+        """From the moment that it has `versions`, a call counts as in flight."""
+        versions = self._authorise(invocation.call.tool, share)
+        refusal = self._in_flight.refusal(share.caller.name, versions.id)
+        invocation.versions = versions
+        self._in_flight.count(share.caller.name, versions.id, 1)
+        if refusal is not None:
+            raise refusal
         if invocation.request.parent is not None:
             self._check_nesting(versions, invocation.request.parent)
-        invocation.logged_arguments = self._records.arguments(invocation, invocation.call.arguments)
         return versions
+
+    def _note_arguments(self, invocation: Invocation) -> None:
+        invocation.logged_arguments = self._records.arguments(invocation, invocation.call.arguments)
 
     def _check_input(
         self, invocation: Invocation, versions: ToolVersions[CompiledTool]
@@ -154,23 +198,16 @@ class Pipeline:
         call, request, chained = invocation.call, invocation.request, invocation.chained
         if isinstance(chained, Failure):
             raise chained
+        if self.limits.request_age is not None and request.sent_at is not None:
+            _check_age(
+                time.time() - (time.monotonic() - invocation.started) - request.sent_at,
+                self.limits.request_age,
+            )
         tool = invocation.tool = versions.choose(call.version, request.session_id)
         arguments, corrections = tool.checker.check_input(call.arguments, request.context, chained)
         logged = self._records.arguments(invocation, arguments) if corrections or chained else ""
         invocation.input = Input(arguments, corrections, logged)
         return tool, invocation.input
-
-    def mark_overdue(self, invocation: Invocation) -> None:
-        assert invocation.versions is not None and invocation.task is not None
-        tool_id = invocation.versions.id
-        self._overdue.add(invocation)
-        self._overdue_by_tool[tool_id] += 1
-
-        def forget(task: object) -> None:
-            self._overdue.discard(invocation)
-            self._overdue_by_tool[tool_id] -= 1
-
-        invocation.task.add_done_callback(forget)
 
     def effect_of(self, call: Call) -> Effect:
         versions = self._catalog.find(call.tool)
@@ -182,14 +219,18 @@ class Pipeline:
             invocation.end_span(invocation, result)
             invocation.end_span = None  # a write that outlives its deadline is recorded twice
 
-    def _authorise(self, id_or_name: str, caller: Caller) -> ToolVersions[CompiledTool]:
-        versions = self._catalog.find(id_or_name)
+    def _authorise(self, id_or_name: str, share: _Share) -> ToolVersions[CompiledTool]:
+        versions, caller = self._catalog.find(id_or_name), share.caller
         if versions is None:
             for source in self._service.missing(caller):
                 if id_or_name.startswith((f"{source}.", f"{source}__")):
                     raise failure("unreachable", messages.text("call.source_down", source=source))
-            visible = [tool for tool in self._catalog.entries() if tool.is_visible_to(caller)]
-            nearest = suggest(id_or_name, [word for tool in visible for word in (tool.id, tool.stable.name)])
+            # A suggestion costs a pass over the catalog, so a request gets only a few.
+            if id_or_name not in share.suggestions and len(share.suggestions) < _MOST_SUGGESTIONS:
+                visible = [tool for tool in self._catalog.entries() if tool.is_visible_to(caller)]
+                words = [word for tool in visible for word in (tool.id, tool.stable.name)]
+                share.suggestions[id_or_name] = suggest(id_or_name, words)
+            nearest = share.suggestions.get(id_or_name, "")
             raise failure(
                 "unknown_tool",
                 messages.text("call.unknown_tool", tool=shorten(id_or_name, 200), suggestion=nearest),
@@ -207,6 +248,8 @@ class Pipeline:
             )
             raise failure("forbidden", message)
 
-    def _overloaded(self) -> Failure:
-        message = messages.text("call.overloaded", limit=self.limits.calls_in_flight)
-        return failure("overloaded", message, retry_after=0.5)
+
+def _check_age(age: float, limit: float) -> None:
+    if age > limit:
+        message = messages.text("call.request_too_old", age=age, limit=limit)
+        raise failure("deadline", message, executed="no", transient=False)

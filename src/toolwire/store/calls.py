@@ -4,9 +4,9 @@ import logging
 import operator
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -14,7 +14,15 @@ import msgspec
 from toolwire.core import lineage
 from toolwire.core.result import Code
 from toolwire.core.values import MAX_IDENTIFIER, Json, JsonObject, decode, storable
-from toolwire.store.database import Database, DatabaseConnection, Row, Unavailable, change_rows, query_rows
+from toolwire.store.database import (
+    Database,
+    DatabaseConnection,
+    Rejected,
+    Row,
+    Unavailable,
+    change_rows,
+    query_rows,
+)
 from toolwire.store.statistics import CallCounters, CountedCall, write_counts
 from toolwire.store.writer import Writer
 
@@ -23,6 +31,7 @@ logger = logging.getLogger("toolwire")
 FLUSH_SECONDS = 0.2
 
 _MAX_WAITING = 50_000
+_RESERVED = 1000
 _RETRY_SECONDS = 2.0
 _MAX_PER_FLUSH = 5000
 
@@ -53,7 +62,7 @@ class LogEntry(msgspec.Struct, frozen=True, gc=False):
         """The values of its columns, with callers' identifiers made storable."""
         row: Row = _column_values(self)
         identifiers = "".join(row[1:7]) + self.lineage
-        if len(identifiers) <= MAX_IDENTIFIER and "\0" not in identifiers:
+        if len(identifiers) <= MAX_IDENTIFIER and identifiers.isprintable():
             return row
         return (row[0], *map(storable, row[1:7]), *row[7:-1], storable(self.lineage))
 
@@ -139,8 +148,24 @@ class CallLog:
                 (entry.at, entry.code, entry.duration_ms, entry.counted) for entry in entries if entry.counted
             )
             kept = entries[: max(0, _MAX_WAITING - len(self._waiting))]
+            if len(kept) < len(entries):
+                kept += self._of_quiet_callers(kept, entries[len(kept) :])
             self._waiting.extend([entry.row() for entry in kept])
             self.dropped += len(entries) - len(kept)
+
+    def _of_quiet_callers(self, kept: list[LogEntry], surplus: list[LogEntry]) -> list[LogEntry]:
+        """While the room is full, a reserve goes to each caller and tool that has few records in it."""
+        waiting = Counter((row[1], row[5]) for row in [*self._waiting.copy(), *map(LogEntry.row, kept)])
+        quiet, room = [], 2 * _MAX_WAITING - waiting.total()
+        for entry in surplus:
+            waiting[entry.caller, entry.tool] += 1
+            if (
+                waiting[entry.caller, entry.tool] <= _RESERVED
+                and entry.counted
+                and entry.counted.tool == entry.tool
+            ):
+                quiet.append(entry)
+        return quiet[: max(0, room)]
 
     @property
     def is_pending(self) -> bool:
@@ -188,6 +213,9 @@ class CallLog:
                         connection.change(
                             "UPDATE toolwire_meta SET dropped_calls = dropped_calls + ?", dropped
                         )
+            except Rejected:
+                self._write_apart(entries)
+                return True
             except Unavailable as error:
                 self._waiting.extendleft(reversed(entries))
                 message = "The call log cannot be written (%s): %d records wait, and %d were dropped."
@@ -198,6 +226,26 @@ class CallLog:
                 logger.warning("%d call records were dropped while the log was behind.", dropped)
                 self._reported += dropped
             return True
+
+    def _write_apart(self, rows: list[Row]) -> None:
+        """Write the counts, and then the records by halves, until only what the database rejects is left out."""
+        counts, self._uncommitted = self._uncommitted or ({}, {}), None
+        with suppress(Unavailable), self._database.transaction(alone=True) as connection:
+            write_counts(connection, *counts)
+        parts = [rows]
+        while parts:
+            part = parts.pop()
+            try:
+                with self._database.transaction(alone=True) as connection:
+                    insert_entries(connection, part)
+            except Rejected as rejection:
+                if len(part) > 1:
+                    parts += [part[len(part) // 2 :], part[: len(part) // 2]]
+                    continue
+                logger.error("The store %s rejects a call's record: %s", self._database.name, rejection)
+                self.dropped += 1
+            except Unavailable:
+                self._waiting.extendleft(reversed(part))
 
     def total_dropped(self) -> int:
         """By every process that ever used the store."""

@@ -13,7 +13,7 @@ from toolwire.core.limits import Limits
 from toolwire.store import claim_rows
 from toolwire.store.claim_rows import Ending, ExistingClaim
 from toolwire.store.claim_states import Claim, ClaimState, Move
-from toolwire.store.database import Database, DatabaseConnection, Unavailable
+from toolwire.store.database import Database, DatabaseConnection, Rejected, Unavailable
 from toolwire.store.leases import Leases
 from toolwire.store.writer import Writer
 
@@ -70,6 +70,13 @@ class _Batch(NamedTuple):
     stops: list[_StopWaiting]
     cancels: list[_Cancel]
     asks: list[_Ask]
+
+
+def _batch_of(operations: list[_Operation]) -> _Batch:
+    by_type: defaultdict[type, list[Any]] = defaultdict(list)
+    for operation in operations:
+        by_type[type(operation)].append(operation)
+    return _Batch(*(by_type[kind] for kind in (_Take, _End, _StopWaiting, _Cancel, _Ask)))
 
 
 class Claims:
@@ -200,25 +207,21 @@ class Claims:
                 time.sleep(self._gather_until - now)
             if self._failed_at and not self._queue and now - self._failed_at < _RETRY_SECONDS:
                 return
-            batch = self._next_batch()
+            operations, self._postponed = self._postponed, []
+            batch = _batch_of(operations + [self._queue.popleft() for _ in range(len(self._queue))])
             is_renewal_due = (self._held or self._awaited) and now - self._renewed_at > _RENEW_SECONDS
             error = None
             if batch.takes or batch.ends or batch.stops or batch.cancels or is_renewal_due or self._failed_at:
                 error = self._write(batch)
             self._answer_asks(batch.asks, error)
 
-    def _next_batch(self) -> _Batch:
-        by_type: defaultdict[type, list[Any]] = defaultdict(list)
-        operations, self._postponed = self._postponed, []
-        for operation in operations + [self._queue.popleft() for _ in range(len(self._queue))]:
-            by_type[type(operation)].append(operation)
-        return _Batch(*(by_type[kind] for kind in (_Take, _End, _StopWaiting, _Cancel, _Ask)))
-
     def _write(self, batch: _Batch) -> Unavailable | None:
         claims = [take.claim for take in batch.takes]
         answers: _Answers = [(end.written, None) for end in batch.ends if end.written]
         try:
             existing = self._commit(claims, batch)
+        except Rejected as rejection:
+            return self._write_apart(batch, rejection)
         except Exception as cause:
             error = Unavailable(str(cause))
             self._postpone(claims, batch, error)
@@ -237,6 +240,27 @@ class Claims:
         taken = {answer: claim for claim, answer in batch.takes if claim not in existing}
         answers += [(answer, existing.get(claim)) for claim, answer in batch.takes]
         _resolve(answers, lambda unheard: self._release_unused(taken.get(unheard)))
+        return None
+
+    def _write_apart(self, batch: _Batch, rejection: Rejected) -> Unavailable | None:
+        """Find the one operation that the database will not take, so that it fails no other."""
+        operations: list[_Operation] = [*batch.takes, *batch.ends, *batch.cancels, *batch.stops]
+        if len(operations) > 1:
+            half = len(operations) // 2
+            first, second = (self._write(_batch_of(part)) for part in (operations[:half], operations[half:]))
+            return first or second
+        logger.error("The store %s rejects a claim's values: %s", self._database.name, rejection)
+        for end in batch.ends:
+            if end.ending.move in (
+                Move.FINISH,
+                Move.FORWARD,
+            ):  # its outcome cannot be stored, so it is unknown
+                return self._write(
+                    _batch_of([end._replace(ending=Ending(end.ending.claim, Move.END_IN_DOUBT))])
+                )
+            self._held.discard(end.ending.claim)
+        written: _Answers = [(end.written, None) for end in batch.ends if end.written]
+        _resolve(written + [(take.answer, rejection) for take in batch.takes])
         return None
 
     def _commit(self, claims: list[Claim], batch: _Batch) -> dict[Claim, ExistingClaim]:
@@ -275,7 +299,7 @@ class Claims:
         if not self._failed_at:
             logger.error("The store %s cannot be written; writes are refused: %s", self._database.name, error)
         self._failed_at = time.monotonic()
-        self._postponed = [*(end._replace(written=None) for end in batch.ends), *batch.stops, *batch.cancels]
+        self._postponed += [*(end._replace(written=None) for end in batch.ends), *batch.stops, *batch.cancels]
         if self._database.may_commit_unseen:
             self._postponed += [_End(Ending(claim, Move.RELEASE), is_take_in_doubt=True) for claim in claims]
 
@@ -319,10 +343,12 @@ class Claims:
 def _find_holders(
     connection: DatabaseConnection, claims: list[Claim], now: float
 ) -> dict[Claim, ExistingClaim]:
+    # A key is read once however many resends have it, since its stored result may be large.
+    rows = {id: claim_rows.find(connection, id, now) for id in {claim.id for claim in claims if claim.key}}
     holders = {}
     for claim in claims:
         if claim.key:
-            row = claim_rows.find(connection, claim.id, now)
+            row = rows[claim.id]
             if row is None:  # its holder has freed the key since the insert
                 holders[claim] = claim_rows.FREED
             elif row.attempt != claim.attempt:

@@ -20,6 +20,10 @@ class Unavailable(Exception):
     """The database is locked, full or out of reach."""
 
 
+class Rejected(Unavailable):
+    """The database works, but will not take one of the values that it was given."""
+
+
 class DatabaseConnection(Protocol):
     def query(self, sql: str, *values: object) -> list[Row]: ...
 
@@ -68,6 +72,8 @@ class Database(ABC):
     table_named: str
     """A query that has a row if statements would find the table of the given name."""
     errors: tuple[type[Exception], ...]
+    rejections: tuple[type[Exception], ...]
+    """The errors that a value causes."""
     is_private = False
     """No other process can see it, and it ends with this one."""
     may_commit_unseen = False
@@ -96,6 +102,8 @@ class Database(ABC):
         try:
             connection = connection or self._connect()
             yield connection
+        except self.rejections as error:
+            raise Rejected(self._describe(error)) from error
         except self.errors as error:
             if connection is not None and self._may_be_broken(error):
                 connection.close()

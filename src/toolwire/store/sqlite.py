@@ -20,6 +20,7 @@ class Sqlite(Database):
     serial = "INTEGER PRIMARY KEY"
     table_named = "SELECT 1 FROM sqlite_master WHERE name = ?"
     errors = (sqlite3.Error, OSError)
+    rejections = (sqlite3.DataError, sqlite3.IntegrityError, UnicodeError, OverflowError)
 
     def __init__(self, path: Path | None) -> None:
         if sqlite3.sqlite_version_info < (3, 33):  # UPDATE FROM, by which a claim gets its result

@@ -237,10 +237,12 @@ def write_counts(
     rows: dict[Row, Durations] = {}
     for (at, (tool, version, code, bucket)), durations in counts.items():
         for span in (MINUTE, HOUR):
-            for subject in ((tool, version), (_ALL_TOOLS, "")):
+            for subject in ((storable(tool), storable(version)), (_ALL_TOOLS, "")):
                 _include(rows, (span, at - at % span, *subject, code, bucket), durations)
     change_rows(connection, _ADD_COUNTS, [key + msgspec.structs.astuple(sums) for key, sums in rows.items()])
-    change_rows(connection, _ADD_MISTAKES, [(*key, *rest) for key, rest in mistakes.items()])
+    change_rows(
+        connection, _ADD_MISTAKES, [(storable(tool), *key, *rest) for (tool, *key), rest in mistakes.items()]
+    )
 
 
 def _include(sums: dict[Key, Durations], key: Key, durations: Durations) -> None:

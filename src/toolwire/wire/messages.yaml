@@ -229,7 +229,7 @@ FunctionCallResponse:
       type: string
       enum: ["20000", "40001", "40003", "50001", "50002", "50003"]
     message: {type: string}
-    data: {description: A scalar is the field result. Empty after a failure., type: [object, array]}
+    data: {description: A scalar is the field result. Empty after a failure., anyOf: [{type: object}, {type: array, items: {}}]}
     cost_time: *cost
     error_detail:
       type: object

@@ -7,7 +7,18 @@ from typing import NoReturn
 
 from toolwire.core import messages
 from toolwire.core.numbers import holds_long_number, read_number
-from toolwire.core.values import Json, JsonObject, TooLarge, canonical, check_depth, encode, shorten, too_deep
+from toolwire.core.values import (
+    MAX_VALUES,
+    Json,
+    JsonObject,
+    TooLarge,
+    canonical,
+    check_depth,
+    encode,
+    is_too_much_to_parse,
+    shorten,
+    too_deep,
+)
 from toolwire.schema import budget
 
 # Not NFKC, which would also turn ² and ② into 2.
@@ -54,6 +65,8 @@ def trim(text: str) -> str:
 
 
 def read_strictly(text: str, max_depth: int) -> Json:
+    if is_too_much_to_parse(text):
+        raise TooLarge(messages.text("schema.too_many_values", limit=MAX_VALUES))
     try:
         value = json.loads(
             text, object_pairs_hook=_object, parse_float=read_number, parse_constant=read_number

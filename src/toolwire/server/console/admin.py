@@ -12,8 +12,9 @@ from toolwire.core.caller import Caller
 from toolwire.core.errors import ConfigError, failure
 from toolwire.core.values import Json, decode, encode, shorten
 from toolwire.server.authenticator import Authenticator
+from toolwire.server.bodies import Bodies
 from toolwire.server.console.request import ConsoleRequest, in_thread, redirect
-from toolwire.server.http import HttpFailure, Receive, Scope, Send, read_json_body, respond, route_path
+from toolwire.server.http import HttpFailure, Receive, Scope, Send, respond, route_path
 from toolwire.service.replays import settle
 from toolwire.service.service import Service
 from toolwire.store.database import Unavailable
@@ -91,7 +92,7 @@ async def serve(
         if method == "GET":
             answer = await in_thread(_READS[path], service)
         elif method == "POST" and path in _CHANGES:
-            body = await read_json_body(headers, receive, service.limits.body_bytes)
+            body = await Bodies(service.limits).of(operator).read(headers, receive, lambda raw, _: raw)
             answer = await in_thread(_CHANGES[path], service, body, operator)
         else:
             allowed = "GET, POST" if path in _CHANGES else "GET"

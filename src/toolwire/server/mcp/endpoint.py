@@ -10,9 +10,10 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from toolwire.core import messages
 from toolwire.core.call import new_id
 from toolwire.core.values import JsonObject, encode
+from toolwire.server.bodies import Body
 from toolwire.server.disconnect import while_connected
 from toolwire.server.events import EventStream
-from toolwire.server.http import Disconnected, HttpFailure, Receive, Send, read_json_body, respond
+from toolwire.server.http import Disconnected, HttpFailure, Receive, Send, respond, respond_empty
 from toolwire.server.mcp.methods import Methods
 from toolwire.server.mcp.peer import Peer
 from toolwire.server.mcp.sessions import Sessions, open_session, opened_with
@@ -26,12 +27,11 @@ _SESSION = b"mcp-session-id"
 
 class Endpoint:
     def __init__(self, service: Service) -> None:
-        self._limits = service.limits
         self._service = service
         self._methods = Methods(service)
         self._sessions = Sessions()
 
-    async def handle(self, peer: Peer, receive: Receive, send: Send) -> None:
+    async def handle(self, peer: Peer, body: Body, receive: Receive, send: Send) -> None:
         """Raises `Failure` to refuse the request whole."""
         method = peer.scope["method"]
         if _handshake_version(peer) is None and method != "POST":
@@ -39,7 +39,7 @@ class Endpoint:
         events = EventStream(send)
         try:
             if method == "POST":
-                await self._post(peer, receive, send, events)
+                await self._post(peer, body, receive, send, events)
             elif method == "GET":
                 await while_connected(receive, self._announce(peer, events))
             else:
@@ -50,22 +50,20 @@ class Endpoint:
         finally:
             events.release()
 
-    async def _post(self, peer: Peer, receive: Receive, send: Send, events: EventStream) -> None:
-        body = await read_json_body(peer.headers, receive, self._limits.body_bytes)
-        message = mcp_server.read(body, self._limits.nesting)
+    async def _post(self, peer: Peer, body: Body, receive: Receive, send: Send, events: EventStream) -> None:
+        message = await body.read(peer.headers, receive, _read_message)
         params = message.params or {}
-        check_nesting(list(params.values()), body, self._limits.nesting)
         version = _handshake_version(peer)
         if version is not None and message.method != "initialize":
             self._join_session(peer)
         if message.method is None or message.id is msgspec.UNSET:
             if message.method == "notifications/cancelled" and peer.session_id:
                 self._cancel(peer.session_id, params.get("requestId"))
-            await send({"type": "http.response.start", "status": 202, "headers": [(b"content-length", b"0")]})
-            return await send({"type": "http.response.body", "body": b""})
+            return await respond_empty(send, 202, (b"content-length", b"0"))
         if message.method == "subscriptions/listen":
             _require_events(peer)
         turn = Turn(peer, message.id, message.method, params, events.write if _takes_events(peer) else None)
+        turn.is_large = body.is_large
         if version is None or turn.states_version:
             with turn.delivery:
                 answer = await while_connected(receive, self._answer_stateless(turn), turn.delivery)
@@ -132,6 +130,12 @@ class Endpoint:
         if peer.session_id:
             self._sessions.check(peer.session_id, peer.caller)
         return bool(peer.session_id)
+
+
+def _read_message(body: bytes, nesting: int) -> mcp_server.Message:
+    message = mcp_server.read(body, nesting)
+    check_nesting(list((message.params or {}).values()), body, nesting)
+    return message
 
 
 def _handshake_version(peer: Peer) -> str | None:

@@ -89,7 +89,7 @@ class Methods:
         request = mcp_server.read_call(tool, turn.arguments, turn.params, turn.peer.session_id)
         if request.trace_parent is None and b"traceparent" in turn.peer.headers:
             request.trace_parent = read_trace_headers(turn.peer.scope)
-        request.delivery = turn.delivery
+        request.delivery, request.is_large = turn.delivery, turn.is_large
         invoke = self._service.invoke
         if turn.progress_token is None:
             [result] = await invoke(request, turn.peer.caller)

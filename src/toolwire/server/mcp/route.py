@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from toolwire.core.errors import ConfigError, require
 from toolwire.server.authenticator import Authenticator
+from toolwire.server.bodies import Bodies
 from toolwire.server.http import Headers, HttpFailure, Receive, Scope, Send
 from toolwire.server.mcp.peer import Peer
 from toolwire.server.stopping import Stopping
@@ -17,9 +18,12 @@ if TYPE_CHECKING:
 
 
 class McpRoute:
-    def __init__(self, service: Service, authenticator: Authenticator, stopping: Stopping) -> None:
+    def __init__(
+        self, service: Service, authenticator: Authenticator, bodies: Bodies, stopping: Stopping
+    ) -> None:
         self._service = service
         self._authenticator = authenticator
+        self._bodies = bodies
         self._stopping = stopping
         self._endpoint: Endpoint | None = None
 
@@ -29,7 +33,8 @@ class McpRoute:
         caller = await authenticate()
         endpoint = self._endpoint or await self._load()
         peer = Peer(self._authenticator, self._stopping, caller, authenticate, scope, headers)
-        await endpoint.handle(peer, receive, send)
+        with self._bodies.of(caller) as body:
+            await endpoint.handle(peer, body, receive, send)
 
     async def _load(self) -> "Endpoint":
         try:

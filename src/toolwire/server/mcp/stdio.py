@@ -15,6 +15,7 @@ from toolwire.core.call import new_id
 from toolwire.core.caller import Caller
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.server.authenticator import Authenticator
+from toolwire.server.bodies import checked_values
 from toolwire.server.http import Disconnected
 from toolwire.server.mcp.methods import Methods, error_answer
 from toolwire.server.mcp.peer import Peer
@@ -100,6 +101,7 @@ class _Conversation:
         try:
             if len(line.rstrip(b"\r\n")) > (limit := self._limits.body_bytes):
                 raise failure("too_large", messages.text("mcp.too_large", limit=limit))
+            checked_values(line, self._limits)
             message = mcp_server.read(line, self._limits.nesting)
             params = message.params or {}
             if message.method is None or message.id is msgspec.UNSET:

@@ -43,6 +43,7 @@ class Turn:
         self.arguments = self.params.pop("arguments", None) if method == "tools/call" else None
         self.progress_token = None if write is None else progress_token_from_params(params)
         self.delivery = Delivery(request_name(peer.session_id, request_id) if peer.session_id else "")
+        self.is_large = False
         self._write = write
 
     @property

@@ -1,0 +1,363 @@
+"""One HTTP/1.1 connection of `toolwire serve`, parsed by httptools and served through ASGI.
+
+It takes the place of uvicorn's protocol, which drops the body of a request that offers `Upgrade: h2c`, as Java's
+client does, and sets no bound on a request's head or on a peer that stalls.
+"""
+
+import asyncio
+import http
+import logging
+import re
+import time
+from collections import deque
+from collections.abc import MutableMapping
+from typing import Any, ClassVar
+from urllib.parse import unquote
+
+import httptools
+import uvicorn
+from uvicorn.server import ServerState
+
+from toolwire.core import messages
+from toolwire.core.limits import MIB
+from toolwire.server.http import STALL_SECONDS, HttpFailure, Scope
+from toolwire.wire.gbz_service import write_refusal
+
+logger = logging.getLogger("toolwire")
+
+HEAD_BYTES = 64 * 1024
+UNSENT_BYTES = 256 * MIB
+"""Of the answers that wait for slow readers, over all connections."""
+
+_CHECK_SECONDS = 1.0
+_STOPPING_SECONDS = 3.0
+_UNREAD_BYTES = 64 * 1024
+_STATUS_LINES = {
+    status.value: f"HTTP/1.1 {status} {status.phrase}\r\n".encode() for status in http.HTTPStatus
+}
+_CONTROL = re.compile(rb"[\x00\r\n]")
+_DISCONNECT = {"type": "http.disconnect"}
+
+
+class HttpConnection(asyncio.Protocol):
+    """Requests are answered in turn. uvicorn makes one for each socket, and calls `shutdown` when it stops."""
+
+    _blocked: ClassVar[dict["HttpConnection", None]] = {}
+    """The connections whose readers are behind, the longest first."""
+
+    def __init__(self, config: uvicorn.Config, server_state: ServerState, **_: object) -> None:
+        self.server = server_state
+        self.loop = asyncio.get_running_loop()
+        self.transport: asyncio.Transport
+        self.drained: asyncio.Future[None] | None = None
+        """Set while the reader is behind."""
+        self._config = config
+        self._parser = self._new_parser()
+        self._exchanges: deque[_Exchange] = deque()
+        """The first is being answered, and the others were pipelined behind it."""
+        self._arriving: _Exchange | None = None
+        """The one whose body has not ended."""
+        self._target = b""
+        self._headers: list[tuple[bytes, bytes]] | None = None
+        """Set while a head is arriving."""
+        self._upgrade_head = b""
+        self._unparsed = self._unsent = 0
+        self._is_paused = self._closes_after_body = False
+        self._heard_at = self._drained_at = time.monotonic()
+        self._stop_by = float("inf")
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+        self.server.connections.add(self)  # type: ignore[arg-type]
+        peer, own = (transport.get_extra_info(side) for side in ("peername", "sockname"))
+        self._scope = {
+            "type": "http",
+            "asgi": {"version": "3.0", "spec_version": "2.3"},
+            "scheme": "https" if transport.get_extra_info("sslcontext") else "http",
+            "client": peer and peer[:2],
+            "server": own and own[:2],
+            "root_path": "",
+        }
+        self._timer = self.loop.call_later(_CHECK_SECONDS, self._check_progress)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.server.connections.discard(self)
+        self._timer.cancel()
+        self.resume_writing()
+        for exchange in self._exchanges:
+            exchange.end()
+        self._exchanges.clear()
+        del self._parser  # it refers back to this, and a cycle would wait for the collector
+
+    def data_received(self, data: bytes) -> None:
+        self._unparsed += len(data)
+        try:
+            while data:
+                data = self._parse(data)
+        except httptools.HttpParserError as error:
+            refusal = error.__context__
+            if not isinstance(refusal, HttpFailure):
+                refusal = HttpFailure(400, messages.text("http.invalid", cause=refusal or error))
+            return self._refuse(refusal)
+        return self._refuse(_head_too_large()) if self._unparsed > HEAD_BYTES else None
+
+    def _parse(self, data: bytes) -> bytes:
+        """Returns what is left to parse. The parser stops at an offer to upgrade, so that head is parsed again."""
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade as offer:
+            head, self._upgrade_head, self._parser = self._upgrade_head, b"", self._new_parser()
+            return head + data[offer.args[0] :]
+        return b""
+
+    def _new_parser(self) -> httptools.HttpRequestParser:
+        parser = httptools.HttpRequestParser(self)
+        parser.set_dangerous_leniencies(
+            lenient_data_after_close=True
+        )  # it is ignored, and the request answered
+        return parser
+
+    # The parser calls these.
+
+    def on_message_begin(self) -> None:
+        self._target, self._headers, self._heard_at = b"", [], time.monotonic()
+
+    def on_url(self, part: bytes) -> None:
+        self._target += part
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if self._headers is not None:  # a chunked body's trailers are no headers
+            self._headers.append((name.lower(), value.rstrip(b" \t")))
+
+    def on_headers_complete(self) -> None:
+        parser, headers = self._parser, self._headers or []
+        method, version = parser.get_method(), parser.get_http_version()
+        if self._unparsed > HEAD_BYTES and len(self._head(headers)) > HEAD_BYTES:
+            raise _head_too_large()
+        self._headers, self._unparsed = None, 0
+        if parser.should_upgrade() and method != b"CONNECT":
+            self._upgrade_head = self._head([header for header in headers if header[0] != b"upgrade"])
+            return
+        url = httptools.parse_url(self._target)
+        scope = self._scope | {
+            "method": method.decode(),
+            "http_version": version,
+            "path": unquote((url.path or b"/").decode()),
+            "raw_path": url.path,
+            "query_string": url.query or b"",
+            "headers": headers,
+        }
+        self._arriving = _Exchange(self, scope, keep_alive=version == "1.1" and parser.should_keep_alive())
+        self._exchanges.append(self._arriving)
+        if len(self._exchanges) == 1 and not self.transport.is_closing():
+            self._start()
+        else:
+            self._pause_reading()
+
+    def on_body(self, part: bytes) -> None:
+        self._unparsed, self._heard_at = 0, time.monotonic()
+        if self._arriving is not None and self._arriving.add_to_body(part) > _UNREAD_BYTES:
+            self._pause_reading()
+
+    def on_message_complete(self) -> None:
+        if self._arriving is not None:
+            self._arriving.end_body()
+        self._arriving, self._unparsed = None, 0
+        if self._closes_after_body:
+            self.transport.close()
+
+    def _head(self, headers: list[tuple[bytes, bytes]]) -> bytes:
+        parser = self._parser
+        line = b"%b %b HTTP/%b" % (parser.get_method(), self._target, parser.get_http_version().encode())
+        return b"\r\n".join([line, *map(b": ".join, headers), b"", b""])
+
+    def _start(self) -> None:
+        task = self.loop.create_task(self._exchanges[0].run(self._config.loaded_app))
+        self.server.tasks.add(task)
+        task.add_done_callback(self.server.tasks.discard)
+
+    def answered(self) -> None:
+        """What is left of that request's body is read and dropped, since a client may send it all before it reads."""
+        exchange, self._heard_at = self._exchanges.popleft(), time.monotonic()
+        if not exchange.keep_alive and exchange is self._arriving and not exchange.awaits_continue:
+            self._closes_after_body = True
+        elif not exchange.keep_alive:
+            self.transport.close()
+        elif self._exchanges:
+            self._start()
+        self.resume_reading()
+
+    def _pause_reading(self) -> None:
+        if not self._is_paused:
+            self._is_paused = True
+            self.transport.pause_reading()
+
+    def resume_reading(self) -> None:
+        if self._is_paused and len(self._exchanges) <= 1:
+            self._is_paused, self._heard_at = False, time.monotonic()
+            self.transport.resume_reading()
+
+    def pause_writing(self) -> None:
+        self.drained = self.loop.create_future()
+        unsent = 0
+        for connection in reversed(list(self._blocked)):
+            if connection.loop is self.loop:
+                unsent += connection.transport.get_write_buffer_size()
+                if unsent > UNSENT_BYTES:
+                    connection.transport.abort()
+        self._blocked[self] = None
+
+    def resume_writing(self) -> None:
+        if self.drained is not None:
+            del self._blocked[self]
+            self.drained.set_result(None)
+            self.drained, self._drained_at = None, time.monotonic()
+
+    def shutdown(self) -> None:
+        self._stop_by = time.monotonic() + _STOPPING_SECONDS
+        for exchange in self._exchanges:
+            exchange.keep_alive = False
+        if not self._exchanges:
+            self.transport.close()
+
+    def _check_progress(self) -> None:
+        """One timer for the connection costs less than several for each request."""
+        self._timer = self.loop.call_later(_CHECK_SECONDS, self._check_progress)
+        now, unsent = time.monotonic(), self.transport.get_write_buffer_size()
+        if not unsent or unsent < self._unsent:
+            self._drained_at = now
+        self._unsent = unsent
+        is_arriving = self._headers is not None or (self._arriving is not None and not self._is_paused)
+        if now - self._drained_at > (STALL_SECONDS if now < self._stop_by else _STOPPING_SECONDS):
+            self.transport.abort()
+        elif is_arriving and now > self._stop_by:
+            self._refuse(HttpFailure(503, messages.text("http.stopping"), reason="overloaded"))
+        elif is_arriving and not self._is_paused and now - self._heard_at > STALL_SECONDS:
+            self._refuse(HttpFailure(408, messages.text("http.stalled", seconds=STALL_SECONDS)))
+        elif not self._exchanges and now - self._heard_at > self._config.timeout_keep_alive:
+            self.transport.close()
+
+    def _refuse(self, refusal: HttpFailure) -> None:
+        """End the connection over the request that is arriving. One that is being served is answered first."""
+        if self._exchanges and self._exchanges[0] is not self._arriving:
+            self._exchanges[0].keep_alive = False
+            self._headers = self._arriving = None
+            return self._pause_reading()
+        if not (self.transport.is_closing() or (self._arriving and self._arriving.has_begun_answer)):
+            body = write_refusal(refusal)
+            head = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n\r\n" % len(
+                body
+            )
+            self.transport.write(_STATUS_LINES[refusal.status] + head + body)
+        for exchange in self._exchanges:
+            exchange.end()
+        return self.transport.close()
+
+
+def _head_too_large() -> HttpFailure:
+    return HttpFailure(431, messages.text("http.head_too_large", limit=HEAD_BYTES), reason="too_large")
+
+
+class _Exchange:
+    """One request and its response, as the ASGI app sees them."""
+
+    has_begun_answer = False
+    _is_body_whole = _is_body_read = _is_over = _is_chunked = _has_continued = False
+    _changed: asyncio.Event | None = None
+    _head = b""
+
+    def __init__(self, connection: HttpConnection, scope: Scope, *, keep_alive: bool) -> None:
+        self.keep_alive = keep_alive
+        self._connection = connection
+        self._scope = scope
+        self._body = bytearray()
+
+    async def run(self, app: Any) -> None:
+        try:
+            await app(self._scope, self._receive, self._send)
+        except Exception:
+            logger.exception("Serving a request failed")
+            if not self.has_begun_answer:
+                await self._send({"type": "http.response.start", "status": 500})
+                await self._send({"type": "http.response.body"})
+        finally:
+            if not self._is_over:
+                self._connection.transport.close()
+
+    def add_to_body(self, part: bytes) -> int:
+        """Returns how many bytes wait to be read."""
+        if not self._is_over:
+            self._body += part
+            self._wake()
+        return len(self._body)
+
+    def end_body(self) -> None:
+        self._is_body_whole = True
+        self._wake()
+
+    def end(self) -> None:
+        self._is_over, self._body = True, bytearray()
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._changed is not None:
+            self._changed.set()
+
+    async def _receive(self) -> MutableMapping[str, Any]:
+        while not self._is_over:
+            if self._body or self._is_body_whole != self._is_body_read:
+                body, self._body, self._is_body_read = bytes(self._body), bytearray(), self._is_body_whole
+                self._connection.resume_reading()
+                return {"type": "http.request", "body": body, "more_body": not self._is_body_whole}
+            if self.awaits_continue and not self.has_begun_answer:
+                self._has_continued = True
+                self._connection.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            self._changed = self._changed or asyncio.Event()
+            self._changed.clear()
+            await self._changed.wait()
+        return dict(_DISCONNECT)
+
+    @property
+    def awaits_continue(self) -> bool:
+        if self._is_body_whole or self._has_continued:
+            return False
+        return any(
+            name == b"expect" and value.lower() == b"100-continue" for name, value in self._scope["headers"]
+        )
+
+    async def _send(self, event: MutableMapping[str, Any]) -> None:
+        connection = self._connection
+        if connection.drained is not None:
+            await asyncio.shield(connection.drained)
+        if self._is_over:
+            return
+        if event["type"] == "http.response.start":
+            self._head = self._encode_head(event["status"], event.get("headers", ()))
+            return
+        body, is_last = event.get("body", b""), not event.get("more_body")
+        if self._scope["method"] == "HEAD":
+            body = b""
+        elif self._is_chunked:
+            body = (b"%x\r\n%b\r\n" % (len(body), body) if body else b"") + b"0\r\n\r\n" * is_last
+        self.has_begun_answer = True
+        if not connection.transport.is_closing():
+            connection.transport.writelines((self._head, body))
+        self._head = b""
+        if is_last:
+            self.end()
+            connection.answered()
+
+    def _encode_head(self, status: int, headers: Any) -> bytes:
+        lines, has_length = [_STATUS_LINES[status]], status in (204, 304)
+        for name, value in (*self._connection.server.default_headers, *headers):
+            lines.append(b"%b: %b\r\n" % (name, value))
+            has_length |= name == b"content-length"
+            if _CONTROL.search(value):
+                raise ValueError(f"The header {name!r} has a line break.")
+        if self.awaits_continue:  # the client may never send the body that it announced
+            self.keep_alive = False
+        self._is_chunked = not has_length and self._scope["http_version"] == "1.1"
+        if self._is_chunked:
+            lines.append(b"transfer-encoding: chunked\r\n")
+        lines.append(b"\r\n" if self.keep_alive else b"connection: close\r\n\r\n")
+        return b"".join(lines)
