@@ -46,7 +46,7 @@ def call(id, params):
     if name == "block":
         time.sleep(arguments["seconds"])
     if name == "say":
-        print(arguments["text"], file=sys.stderr, flush=True)
+        print(arguments["text"] * arguments.get("times", 1), file=getattr(sys, arguments.get("to", "stderr")))
         print("not JSON\n{nor this}\nno line end", end="")
     if name == "grow":
         tools.append({"name": "grown", "inputSchema": OBJECT})
@@ -70,8 +70,9 @@ for line in sys.stdin:
         info = {"name": "scripted", "version": "1"}
         send(id=id, result={"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": info})
     elif method == "tools/list":
-        start = 0 if "circular" in habits else int(params.get("cursor", 0))
+        start = 0 if habits & {"circular", "endless"} else int(params.get("cursor", 0))
         more = {"nextCursor": str(start + 5)} if start + 5 < len(tools) else {}
+        more = {"nextCursor": str(id)} if "endless" in habits else more
         send(id=id, result={"tools": tools[start : start + 5], **more})
     elif method == "tools/call":
         call(id, params)

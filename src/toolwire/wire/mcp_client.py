@@ -1,6 +1,7 @@
 """An MCP server's tools, results and errors, read from plain JSON."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from toolwire.core import messages
@@ -97,8 +98,10 @@ def write_meta(idempotency_key: str | None, trace: dict[str, str]) -> Any:
     return key | trace or None
 
 
-def read_result(result: JsonObject, entry: JsonObject, nesting: int) -> Reply:
-    """What the tool listed as `entry` answered. Raises `Failure`."""
+def read_result(
+    result: JsonObject, entry: JsonObject, nesting: int, may_parse: Callable[[str], bool]
+) -> Reply:
+    """What the tool listed as `entry` answered. A text stays text unless it `may_parse`. Raises `Failure`."""
     if result.get("resultType", "complete") != "complete":
         message = messages.text("wire.mcp_unfinished", tool=entry["name"], result_type=result["resultType"])
         raise failure("unsupported", message, business=True, executed="unknown")
@@ -110,7 +113,7 @@ def read_result(result: JsonObject, entry: JsonObject, nesting: int) -> Reply:
         raise _tool_failure(result, blocks)
 
     is_bare_text = len(blocks) == len(texts) == 1 and blocks[0].keys() == {"type", "text"}
-    parsed = _parse_if_lossless(texts[0], nesting) if len(texts) == 1 else None
+    parsed = _parse_if_lossless(texts[0], nesting) if len(texts) == 1 and may_parse(texts[0]) else None
     if data is None:
         joined = {"result": "\n".join(texts)} if texts else {}
         data, is_repeated = parsed if isinstance(parsed, dict | list) else joined, is_bare_text
@@ -149,7 +152,11 @@ def _tool_failure(result: JsonObject, blocks: list[JsonObject]) -> Failure:
 
 
 def _repeats(details: Json, texts: list[str]) -> bool:
-    return any(_says_the_same(details, text, _parse_if_lossless(text, Limits().nesting)) for text in texts)
+    return any(
+        _says_the_same(details, text, _parse_if_lossless(text, Limits().nesting))
+        for text in texts[:10]
+        if len(text) <= _MESSAGE_LENGTH
+    )
 
 
 def _object(value: Json) -> JsonObject:

@@ -1,6 +1,7 @@
 """One open connection: its calls, and the listing that also shows whether the server is alive."""
 
 import asyncio
+import hashlib
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,10 +12,10 @@ from mcp.client.subscriptions import SubscriptionLost
 from mcp.types import PaginatedRequestParams
 
 from toolwire.core.context import Context
-from toolwire.core.limits import Limits
+from toolwire.core.limits import MIB, Limits
 from toolwire.core.tracing import trace_fields
-from toolwire.core.values import Json, JsonObject
-from toolwire.sources.mcp.exchange import McpExchange
+from toolwire.core.values import Json, JsonObject, canonical
+from toolwire.sources.mcp.exchange import MAX_TOOLS, McpExchange
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import answer_seconds
 from toolwire.wire import mcp_client
@@ -22,12 +23,40 @@ from toolwire.wire import mcp_client
 ANSWER_SECONDS = 20.0
 """How long a server with no call to work on may take over a page of its list."""
 
+MAX_LIST_BYTES = 32 * MIB
+MAX_LIST_VALUES = 1_000_000
+
 _MAX_PAGES = 10_000
 _RELISTEN_SECONDS = 2.0
 
 
 class Unusable(Exception):
     """The server is there, but cannot serve. The message continues a sentence about it."""
+
+
+class ToolList:
+    """The pages of one listing, which are bounded together."""
+
+    def __init__(self) -> None:
+        self.entries: list[Json] = []
+        self.size = 0
+        self.fingerprint = b""
+        self._values = 0
+
+    def add(self, page: list[Json], cursor: str | None) -> None:
+        """Raises `Unusable`."""
+        self.entries += page
+        text = canonical(page)
+        self.size += len(text) + len(cursor or "")
+        self._values += sum(map(text.count, (b'":', b",", b"[", b"{")))
+        for amount, limit, unit in (
+            (len(self.entries), MAX_TOOLS, "tools"),
+            (self.size, MAX_LIST_BYTES, "bytes"),
+            (self._values, MAX_LIST_VALUES, "JSON keys and values"),
+        ):
+            if amount > limit:
+                raise Unusable(f"sends a list of tools that is past the limit of {limit} {unit}")
+        self.fingerprint = hashlib.sha256(self.fingerprint + text).digest()
 
 
 class Connection:
@@ -59,9 +88,9 @@ class Connection:
         finally:
             del self._deadlines[ctx]
 
-    async def list_tools(self, exchange: McpExchange) -> list[Json]:
+    async def list_tools(self, exchange: McpExchange) -> ToolList:
         """Raises `MCPError` or `Unusable`."""
-        entries: list[Json] = []
+        listed = ToolList()
         cursors: set[str | None] = set()
         cursor = None
         while cursor not in cursors and len(cursors) < _MAX_PAGES:
@@ -70,10 +99,13 @@ class Connection:
                 page, cursor = mcp_client.read_page(await self._page(cursor, exchange))
             except ValueError as error:
                 raise Unusable(f"cannot be used: {error}") from None
-            entries += page
+            exchange.result = None
+            listed.add(page, cursor)
             if cursor is None:
-                return entries
-        raise Unusable("sends a list of tools whose pages never end")
+                return listed
+        raise Unusable(
+            f"sends a list of tools whose pages never end, or pass the limit of {_MAX_PAGES} pages"
+        )
 
     async def listen(self, on_change: Callable[[], None]) -> NoReturn:
         """Ask a server of the stateless generation for list changes. The others send them unasked."""

@@ -4,18 +4,23 @@ The SDK refuses a whole list for one odd tool, drops the fields that it does not
 It carries a request's context variables into its middleware and its HTTP client, so both can report here.
 """
 
-import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
 
+from toolwire.client.budget import LARGE_BYTES, off_loop
+from toolwire.core.errors import Failure
 from toolwire.core.numbers import decode_with_decimals, may_lose_digits
 from toolwire.core.values import Json, JsonObject
 from toolwire.wire.mcp_client import name_of
+
+MAX_TOOLS = 20_000
+"""Of one server."""
 
 
 @dataclass
@@ -24,12 +29,14 @@ class McpExchange:
     status: int | None = None
     """Over HTTP, that of the latest answer."""
     retry_after: float | None = None
-    body: bytearray | None = None
-    """Over HTTP, the bytes of a call's answer, since the SDK rounds the numbers in them."""
+    body: bytes | None = None
+    """Over HTTP, the JSON of the answer, since the SDK rounds the numbers in it."""
+    refusal: Failure | None = None
+    """Over HTTP, why the answer was not read to its end."""
 
     async def result_of(self, request: Awaitable[object]) -> JsonObject:
         """Raises `MCPError`."""
-        self.result = self.status = None
+        self.result = self.status = self.body = self.refusal = None
         token = current.set(self)
         try:
             await request
@@ -38,8 +45,10 @@ class McpExchange:
                 raise
         finally:
             current.reset(token)
-        if self.result and self.body:
-            restore_digits(self.result, bytes(self.body))
+        body, self.body = self.body, None
+        if self.result and body:
+            restore = partial(restore_digits, self.result, body)
+            await off_loop(restore) if len(body) > LARGE_BYTES else restore()
         return self.result or {}
 
 
@@ -53,23 +62,22 @@ async def keep_result(message: Any, send: Callable[[Any], Awaitable[JsonObject]]
         current.get().result = result
     if message.method == "tools/list" and isinstance(entries := result.get("tools"), list):
         # The SDK learns from a list which arguments go in headers too, but only from one with no odd tool.
+        entries = entries if len(entries) <= MAX_TOOLS else []
         plain = [
             {key: entry[key] for key in ("name", "inputSchema")} for entry in entries if _is_plain(entry)
         ]
         return result | {"tools": plain}
+    if message.method == "tools/call" and isinstance(result.get("content"), list):
+        # The result is read from the exchange, so the SDK is spared making a model of each block.
+        return result | {"content": [], "structuredContent": {}}
     return result
 
 
 def restore_digits(result: JsonObject, source: bytes) -> None:
-    """Read a result's `structuredContent` again from its message, or from the event stream that ends with it."""
-    if "structuredContent" not in result or not may_lose_digits(source):
-        return
-    events = re.split(rb"\n\r?\n", source)
-    streamed = (b"\n".join(re.findall(rb"(?m)^data:(.*)", event)) for event in reversed(events))
-    for message in [source] if source.lstrip().startswith(b"{") else streamed:
+    """Read a result's `structuredContent` again from its message."""
+    if "structuredContent" in result and may_lose_digits(source):
         with suppress(ValueError, LookupError, TypeError, RecursionError):
-            result["structuredContent"] = decode_with_decimals(message)["result"]["structuredContent"]
-            return
+            result["structuredContent"] = decode_with_decimals(source)["result"]["structuredContent"]
 
 
 def _is_plain(entry: Json) -> bool:

@@ -1,7 +1,7 @@
 """An MCP server at a streamable HTTP endpoint."""
 
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 import httpx2
@@ -10,12 +10,14 @@ from mcp.client import Transport
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
+from toolwire.client.budget import AnswerBudget
 from toolwire.client.http import CONNECT_SECONDS, parse_url, retry_after, trust
 from toolwire.client.proxies import Proxies, Proxy
 from toolwire.core import messages
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.limits import Limits
 from toolwire.sources.mcp.exchange import McpExchange, current
+from toolwire.sources.mcp.http_body import BoundedBody
 from toolwire.sources.mcp.source import McpSource
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import SourceUnavailable
@@ -24,7 +26,7 @@ from toolwire.sources.source import SourceUnavailable
 _POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4.0)
 _FAREWELL = httpx2.Timeout(1.0)
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
-_OVERSIZED_EVENT = "SSE stream failed"  # the SDK has no type or code for it
+_REFUSED_EVENT = "SSE stream failed: "  # the SDK has no type or code for it
 _REFUSALS = {401: "forbidden", 403: "forbidden", 407: "unreachable", 413: "too_large", 429: "rate_limited"}
 _CREDENTIALS = "Check the credentials in the source's headers"
 _ENDPOINT = (
@@ -52,6 +54,7 @@ class HttpSource(McpSource):
         self._origin = parse_url(url).origin()  # hosted servers put secrets in the path too
         self._headers = {header: value.strip() for header, value in headers.items()}
         self._ca = ca
+        self._budget = AnswerBudget(limits.result_bytes)
         self._proxy: Proxy | None = None
 
     @asynccontextmanager
@@ -72,27 +75,28 @@ class HttpSource(McpSource):
             yield streamable_http_client(
                 self._url,
                 http_client=client,
-                max_sse_event_size=self._message_bytes,
+                max_sse_event_size=self._intake.max_bytes,
                 keep_open_on_network_error=True,
             )
 
     async def _on_response(self, response: httpx2.Response) -> None:
-        assert isinstance(response.stream, httpx2.AsyncByteStream)
-        if response.request.method == "GET" and response.is_success:
-            # Notices sent before this stream opened are lost, and its end is the first sign of a dead server.
-            self._stale.set()
-            response.stream = _Watched(response.stream, float("inf"), self._stale.set)
-        elif not response.headers.get("Content-Type", "").startswith("text/event-stream"):
-            response.stream = _Watched(response.stream, self._message_bytes, lambda: None)
-        if response.request.method == "POST" and (exchange := current.get(None)):
+        exchange = McpExchange()
+        if response.request.method == "POST" and (exchange := current.get(exchange)):
             exchange.status = response.status_code
             exchange.retry_after = retry_after(response.headers)
-            if exchange.body is not None:
-                response.stream = _Recorded(response.stream, exchange.body, self._message_bytes)
+        is_listening = response.request.method == "GET" and response.is_success
+        if is_listening:
+            # Notices sent before this stream opened are lost, and its end is the first sign of a dead server.
+            self._stale.set()
+        on_close = self._stale.set if is_listening else lambda: None
+        response.stream = BoundedBody(response, exchange, self._intake, self._budget, on_close)
+        response.headers.pop("Content-Encoding", None)  # that body is unpacked already
 
     def _explain(self, error: Exception, exchange: McpExchange) -> str | None:
         where, cause, status = f"at {self._origin}", error.__cause__, exchange.status or 200
         where += f", through the proxy in {self._proxy.variable}," if self._proxy else ""
+        if exchange.refusal is not None:
+            return f"{where} cannot be used. {exchange.refusal.detail.error_msg.rstrip('.')}"
         if isinstance(error, SessionNotFoundError):
             return f"{where} has forgotten the session, as after a restart"
         if isinstance(cause, httpx2.RequestError):
@@ -105,9 +109,10 @@ class HttpSource(McpSource):
 
     def _refusal(self, error: MCPError, exchange: McpExchange) -> Failure | None:
         status = exchange.status or 200
-        if isinstance(error.__cause__, _TooLarge) or error.message.startswith(_OVERSIZED_EVENT):
-            message = messages.text("source.mcp_answer_too_large", limit=self._message_bytes, name=self._name)
-            return failure("invalid_output", message, executed="unknown")
+        if exchange.refusal is not None:
+            return exchange.refusal
+        if error.message.startswith(_REFUSED_EVENT):  # on a resumed stream, which has no exchange
+            return failure("invalid_output", error.message.removeprefix(_REFUSED_EVENT), executed="unknown")
         # Once there is a status the call has left, and it is the attempt to resume its stream that failed.
         if isinstance(error.__cause__, _NEVER_SENT) and exchange.status is None:
             return failure("unreachable", messages.text("source.mcp_unreachable", name=self._name))
@@ -120,49 +125,6 @@ class HttpSource(McpSource):
         if isinstance(error, SessionNotFoundError) or is_forgotten:
             return failure("unreachable", messages.text("source.mcp_session_lost", name=self._name))
         return None
-
-
-class _TooLarge(httpx2.RequestError):
-    pass
-
-
-class _Watched(httpx2.AsyncByteStream):
-    """A response's body, with a limit on its size and word of its end."""
-
-    def __init__(self, body: httpx2.AsyncByteStream, max_bytes: float, on_close: Callable[[], None]) -> None:
-        self._body = body
-        self._max_bytes = max_bytes
-        self._on_close = on_close
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in self._body:
-            size += len(chunk)
-            if size > self._max_bytes:
-                raise _TooLarge(f"an answer larger than the limit of {self._max_bytes} bytes")
-            yield chunk
-
-    async def aclose(self) -> None:
-        self._on_close()
-        await self._body.aclose()
-
-
-class _Recorded(httpx2.AsyncByteStream):
-    """A response's body, whose last `max_bytes` are also kept in `copy`."""
-
-    def __init__(self, body: httpx2.AsyncByteStream, copy: bytearray, max_bytes: int) -> None:
-        self._body = body
-        self._copy = copy
-        self._max_bytes = max_bytes
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        async for chunk in self._body:
-            self._copy += chunk
-            del self._copy[: -self._max_bytes]
-            yield chunk
-
-    async def aclose(self) -> None:
-        await self._body.aclose()
 
 
 async def _bound_farewell(request: httpx2.Request) -> None:

@@ -13,15 +13,17 @@ from mcp import Client, ConnectionClosedError, MCPError
 from mcp.client import Transport
 from mcp.types import Implementation, ToolListChangedNotification
 
+from toolwire.client.budget import LARGE_BYTES, off_loop
 from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, Failure, failure
 from toolwire.core.limits import Limits
 from toolwire.core.result import Reply
 from toolwire.core.tool import Tool
-from toolwire.core.values import Json, JsonObject, canonical
+from toolwire.core.values import Json, JsonObject, encode, shorten
 from toolwire.sources.mcp.connection import Connection, Unusable
 from toolwire.sources.mcp.exchange import McpExchange, current, keep_result
+from toolwire.sources.mcp.intake import Intake
 from toolwire.sources.redaction import Redactor
 from toolwire.sources.source import SourceTools, SourceUnavailable
 from toolwire.wire import mcp_client
@@ -31,8 +33,9 @@ logger = logging.getLogger("toolwire")
 POLL_SECONDS = 10.0
 RESTART_WAIT_SECONDS = 5.0
 
+_TOOL_BYTES = 512 * 1024
 _TOOLS_PER_POLL = 500
-"""A longer list is polled less often, in proportion."""
+"""A longer list is polled, and fetched after a notice, less often, in proportion."""
 _LIST_PAUSE_SECONDS = 0.1
 """A burst of notices costs one listing."""
 
@@ -44,8 +47,7 @@ class McpSource(ABC):
         self._name = name
         self._limits = limits
         self._redactor = redactor
-        # Results often come twice, as a value and as escaped text. The pipeline applies the exact limit.
-        self._message_bytes = 4 * limits.result_bytes + 2**20
+        self._intake = Intake(name, limits)
         self._connection: Connection | None = None
         self._connected = asyncio.Event()
         self._stale = asyncio.Event()
@@ -111,11 +113,11 @@ class McpSource(ABC):
         self, connection: Connection, exchange: McpExchange, offer: Callable[[SourceTools], None]
     ) -> NoReturn:
         """Listing is the one request that every server answers, so it is the heartbeat too."""
-        offered, pause = None, POLL_SECONDS
+        offered, scale = None, 1.0
         while True:
             self._stale.clear()
             try:
-                entries = await connection.list_tools(exchange)
+                listed = await connection.list_tools(exchange)
             except MCPError as error:
                 # A server that is busy with a write may fail a listing, and reconnecting would cut the write off.
                 is_busy = connection.has_calls and (exchange.status or 0) >= 500
@@ -125,15 +127,16 @@ class McpSource(ABC):
                 cause = self._redactor.line(error.message)
                 logger.warning("Source %s keeps its last list, since listing failed: %s", self._name, cause)
             else:
-                pause = POLL_SECONDS * max(1, len(entries) / _TOOLS_PER_POLL)
-                if (listed := canonical(entries)) != offered:
-                    offered = listed
-                    offer(self._offer(entries))
+                scale = max(1, len(listed.entries) / _TOOLS_PER_POLL, listed.size / LARGE_BYTES)
+                if listed.fingerprint != offered:
+                    offered = listed.fingerprint
+                    offer(await asyncio.to_thread(self._offer, listed.entries))
+                del listed  # an unchanged list is not held twice until the next poll
             self._connection = connection
             self._connected.set()
-            await asyncio.sleep(_LIST_PAUSE_SECONDS)
+            await asyncio.sleep(_LIST_PAUSE_SECONDS * scale)
             with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
+                async with asyncio.timeout(POLL_SECONDS * scale):
                     await self._stale.wait()
 
     async def _on_message(self, message: object) -> None:
@@ -163,6 +166,10 @@ class McpSource(ABC):
                 skipped[f"#{number}"] = "It has no name."
             elif name in tools:
                 skipped[f"{name} (#{number})"] = "An earlier tool has the same name."
+            elif len(encode(entry)) > _TOOL_BYTES:
+                skipped[shorten(name, 200)] = (
+                    f"Its definition is larger than the limit of {_TOOL_BYTES} bytes."
+                )
             else:
                 try:
                     tools[name] = mcp_client.read_tool(entry, partial(self._call, entry))
@@ -175,14 +182,19 @@ class McpSource(ABC):
     async def _call(self, entry: JsonObject, arguments: JsonObject, ctx: Context) -> Reply:
         mcp_client.check_callable(entry)
         connection = self._connection or await self._next_connection(ctx)
-        exchange = McpExchange(body=bytearray())
+        exchange = McpExchange()
         try:
             result = await connection.call(entry["name"], arguments, ctx, exchange)
         except MCPError as error:
             raise self._failure(error, connection, exchange) from None
         except TimeoutError:
             raise failure("deadline", messages.text("source.mcp_no_answer", name=self._name)) from None
-        return mcp_client.read_result(result, entry, self._limits.nesting)
+        read = partial(mcp_client.read_result, result, entry, self._limits.nesting, self._may_parse)
+        return await off_loop(read) if len(encode(result)) > LARGE_BYTES else read()
+
+    def _may_parse(self, text: str) -> bool:
+        """The values of JSON inside a text were not counted with those of its message."""
+        return self._intake.excess(text.encode(errors="replace")) is None
 
     async def _next_connection(self, ctx: Context) -> Connection:
         try:

@@ -5,12 +5,12 @@ process running if the gateway is killed. So POSIX systems get this one.
 """
 
 import asyncio
-import logging
 import re
 import sys
-from collections import deque
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -28,25 +28,27 @@ from mcp.types import (
     JSONRPCResponse,
     jsonrpc_message_adapter,
 )
+from pydantic_core import from_json
 
+from toolwire.client.budget import LARGE_BYTES, off_loop
 from toolwire.core import messages
 from toolwire.core.errors import ConfigError
 from toolwire.core.limits import Limits
-from toolwire.core.values import shorten
 from toolwire.sources.mcp.child import Child, spawn
 from toolwire.sources.mcp.connection import Unusable
 from toolwire.sources.mcp.exchange import McpExchange, restore_digits
+from toolwire.sources.mcp.intake import OutputLog, Pace
 from toolwire.sources.mcp.source import McpSource
 from toolwire.sources.redaction import Redactor
 
-logger = logging.getLogger("toolwire")
-
 _CHUNK = 2**16
-_LAST_LINES = 8
+_MOST_MENDED = 10_000
 _ID_FIRST = re.compile(rb'\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(\d+),\s*"(?:jsonrpc|result|error)"')
 _ID_LAST = re.compile(rb'"id":\s*(\d+)(?:,\s*"jsonrpc":\s*"2.0")?\s*\}\s*$')
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
-_ESCAPES = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<lone>ud[89a-f]\w\w))", re.IGNORECASE)
+_LONE_SURROGATE = re.compile(
+    rb"\\ud(?:[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w\\ud)[c-f]\w\w)", re.IGNORECASE
+)
 
 
 class StdioSource(McpSource):
@@ -69,12 +71,12 @@ class StdioSource(McpSource):
         self._env = env
         self._cwd = cwd
         self._ending = ""
-        self._last_lines: deque[str] = deque(maxlen=_LAST_LINES)
+        self._output = OutputLog(name, redactor)
 
     @asynccontextmanager
     async def _open(self) -> AsyncIterator[Transport]:
         self._ending = ""
-        self._last_lines.clear()
+        self._output.forget()
         if sys.platform == "win32":
             # There the SDK's transport holds the processes in a job object, which dies with the gateway.
             program, *arguments = self._command
@@ -107,52 +109,71 @@ class StdioSource(McpSource):
             cause = str(error)
         else:
             return None
-        return f"{cause}. Its last output: {' | '.join(self._last_lines)}" if self._last_lines else cause
+        last_lines = self._output.last_lines()
+        return f"{cause}. Its last output: {' | '.join(last_lines)}" if last_lines else cause
 
     async def _receive(self, child: Child, arrived: ObjectSendStream[SessionMessage]) -> None:
+        pace = Pace()
         async with arrived:
-            async for line, is_whole in _lines(child.stdout, self._message_bytes):
-                if message := self._read(line, is_whole):
+            async for line, is_whole in _lines(child.stdout, self._intake.max_bytes):
+                began, read = time.monotonic(), partial(self._read, line, is_whole)
+                if message := await off_loop(read) if len(line) > LARGE_BYTES else read():
+                    handed = time.monotonic()
                     with suppress(anyio.BrokenResourceError):  # read on, or a stopping server could block
                         await arrived.send(SessionMessage(message))
+                    began += time.monotonic() - handed
+                await pace.worked_since(began)
             self._disconnect()
 
     def _read(self, line: bytes, is_whole: bool) -> JSONRPCMessage | None:
         # A BOM, or a `print` with no line end, comes before the message on its line.
-        before, brace, rest = line.partition(b"{")
-        text = brace + rest
-        if is_whole:
+        start = max(0, line.find(b"{"))
+        text = line[start:]
+        if b'"jsonrpc"' not in text:
+            self._output.add(line)
+            return None
+        if self._intake.is_dropped(text):
+            return None
+        excess = self._intake.excess(text) if is_whole else self._intake.too_large
+        if excess is None:
             with suppress(ValueError):
-                sound = _well_formed(text)
-                message = jsonrpc_message_adapter.validate_json(sound, by_name=False)
-                if isinstance(message, JSONRPCResponse):
-                    restore_digits(message.result, sound.encode())
-                self._log(before)
+                message = _parse(text)
+                self._output.add(line[:start])
                 return message
-        if b'"jsonrpc"' in text and (found := _ID_FIRST.match(text) or _ID_LAST.search(text[-200:])):
-            fault = messages.text("source.mcp_line_too_long", limit=self._message_bytes)
-            error = ErrorData(
-                code=PARSE_ERROR, message=messages.text("source.mcp_not_json_rpc") if is_whole else fault
-            )
+        if found := _ID_FIRST.match(text) or _ID_LAST.search(text[-200:]):
+            error = ErrorData(code=PARSE_ERROR, message=excess or messages.text("source.mcp_not_json_rpc"))
             return JSONRPCError(jsonrpc="2.0", id=int(found[1][:20]), error=error)
-        self._log(line)
+        self._output.add(line)
         return None
 
     async def _relay_stderr(self, child: Child) -> None:
+        pace = Pace()
         async for line, _ in _lines(child.stderr, _CHUNK):
-            self._log(line)
-
-    def _log(self, line: bytes) -> None:
-        if text := self._redactor.line(line.decode("utf-8-sig", errors="replace").strip()):
-            self._last_lines.append(shorten(text, 300))
-            logger.info("Source %s says: %s", self._name, text)
+            began = time.monotonic()
+            self._output.add(line)
+            await pace.worked_since(began)
 
 
-def _well_formed(line: bytes) -> str:
+def _parse(text: bytes) -> JSONRPCMessage:
+    """Raises `ValueError`."""
+    try:
+        value = from_json(text)
+    except ValueError:
+        value = from_json(text := _well_formed(text))
+    # From text, pydantic would build the whole value once for each kind of message.
+    message = jsonrpc_message_adapter.validate_python(value, by_name=False)
+    if isinstance(message, JSONRPCResponse):
+        restore_digits(message.result, text)
+    return message
+
+
+def _well_formed(line: bytes) -> bytes:
     """JavaScript that cuts a text short may cut an emoji in two, and the SDK refuses the half that is left."""
+    # With each escaped backslash spelled otherwise, every backslash that remains begins an escape.
     if _SURROGATE.search(line):
-        line = _ESCAPES.sub(lambda found: rb"\ufffd" if found["lone"] else found[0], line)
-    return line.decode(errors="replace")
+        line = line.replace(b"\\\\", b"\0\0")
+        line = _LONE_SURROGATE.sub("\ufffd".encode(), line, count=_MOST_MENDED).replace(b"\0\0", b"\\\\")
+    return line.decode(errors="replace").encode()
 
 
 async def _send(leaving: ObjectReceiveStream[SessionMessage], child: Child) -> None:
@@ -171,8 +192,9 @@ async def _lines(stream: asyncio.StreamReader, max_bytes: int) -> AsyncIterator[
     while chunk := await stream.read(_CHUNK):
         *endings, rest = chunk.split(b"\n")
         for ending in endings:
-            yield bytes(line + ending), is_whole
-            line, is_whole = bytearray(), True
+            whole, line = b"".join((line, ending)), bytearray()
+            yield whole, is_whole
+            is_whole = True
         line += rest
         if len(line) > max_bytes:
             del line[_CHUNK // 2 : -_CHUNK // 2]
