@@ -41,6 +41,7 @@ FORMS = [
     ("邮箱", {"li@例子.中国": "li@例子.中国", "ｌｉ@example。com": None, "li＠example.com": "li@example.com"}),
     ("E-mail", {"li@example.com": "li@example.com"}),
     ("URL", {"https://a.example/龙井?q=a|b[0]": "https://a.example/龙井?q=a|b[0]", "http://": None,
+             "https://a.example/#/p?off=5%#top": "https://a.example/#/p?off=5%#top",
              "https://a.example/a b.pdf": "https://a.example/a%20b.pdf", "https://a.example or so": None}),
     ("yyyy⁃MM⁃dd", {"2026/3/9": "2026-03-09"}),
     ("yyyy-MM-dd HH:mm:ss", {STAMP: STAMP, "2026-03-09T08:30": STAMP, "2026年3月9日 上午8点半": STAMP,
@@ -94,6 +95,7 @@ def test_ranges(bounds, spellings):
             ({"type": "integer", "range": span}, "its range")
             for span in ("1-10万", "10-1", "1,000-2,000", "[1,000, 2,000]", "1 000-2 000", {"from": 1})
         ),
+        ({"type": "string", "requried": True}, "'required'"),
         ({"type": "strng", "required": True}, "string"),
         ({"type": "string", "required": "maybe"}, "true or false"),
         ({"type": "object", "properties": [{"type": "string"}]}, "name"),
@@ -103,6 +105,13 @@ def test_a_rule_that_cannot_be_read_is_not_dropped(entry, cause):
     with pytest.raises(ConfigError, match=f"params_schema.v.*{cause}"):
         meta_tool({"v": entry})
     gbz_access.read_descriptor({"toolId": "t", "toolInputParam": {"v": entry}})  # its own service enforces it
+
+
+@pytest.mark.parametrize("key", ["Authority", "authorty", "resultSchema", "tool_desc "])
+def test_a_misspelt_key_of_a_document_is_not_dropped(key):
+    with pytest.raises(ConfigError, match="Did you mean"):
+        meta_tool({}, **{key: "admin"})
+    assert meta_tool({}, author="li", tool_type="http").id == "echo"
 
 
 def test_a_range_that_may_be_a_length_is_reported():
@@ -115,7 +124,7 @@ def test_entries_in_other_words():
     blank = {"enum": [], "range": None, "format": ""}
     tool = meta_tool(
         [
-            {"name": "a", "Type": "整数", "required": "是", "min": 1} | blank,
+            {"name": "a", "Type": "整数", "required": "是", "min": 1, "default": "2", "unit": "个"} | blank,
             {"name": "b", "type": "List<String>", "required": "false", "enum": ["x", "y", "x"]},
             {"name": "c", "type": "date"},
         ],
@@ -123,7 +132,7 @@ def test_entries_in_other_words():
     )
     assert tool.input_schema["required"] == ["a"]
     assert tool.input_schema["properties"] == {
-        "a": {"type": "integer", "minimum": 1},
+        "a": {"type": "integer", "minimum": 1, "default": 2, "unit": "个"},
         "b": {"type": "array", "items": {"type": "string", "enum": ["x", "y"]}},
         "c": {"type": "string", "format": "date"},
     }

@@ -8,7 +8,7 @@ import enum
 import functools
 import pathlib
 import uuid
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from decimal import Decimal
 from typing import (
     TYPE_CHECKING,
@@ -131,6 +131,14 @@ def with_database(database: Connection, n: int) -> int:
     return n * 2
 
 
+def connected(function):
+    @functools.wraps(function)
+    def wrapper(n):
+        return function(None, n)
+
+    return wrapper
+
+
 def begun(n: int) -> Awaitable[int]:
     """Double a number."""
     return double_later(n)
@@ -144,6 +152,7 @@ def begun(n: int) -> Awaitable[int]:
         functools.singledispatch(double), functools.wraps(double)(lambda *args: double(*args)),
         Doubler(), Till().method, Till.of_class, vars(Till)["static"],
         functools.partial(Counted(with_database), None), begun,
+        connected(with_database), functools.wraps(double)(lambda value: double(value)),
     ],
 )  # fmt: skip
 async def test_a_callable_keeps_its_types_and_its_description(function):
@@ -203,6 +212,15 @@ def test_a_docstring_loses_nothing(entries, tail):
     notes = {name: member["description"] for name, member in tool.input_schema["properties"].items()}
     assert notes == {"order": "订单号", "amount": "金额， 单位：分"}
     assert tool.description == f"退款。\n\n{tail}"
+
+
+def test_prose_that_begins_with_a_parameters_name_is_not_its_entry():
+    def add(a: int): ...
+
+    add.__doc__ = "Add.\n\nArgs:\na: The first.\na is never zero.\nReturns: A sum."
+    tool = described(add)
+    assert tool.input_schema["properties"]["a"]["description"] == "The first."
+    assert tool.description == "Add.\n\na is never zero.\nReturns: A sum."
 
 
 @dataclasses.dataclass
@@ -269,6 +287,15 @@ class Level(enum.Enum):
     低 = "低"
 
 
+class Right(enum.IntFlag):
+    READ = 1
+    WRITE = 2
+
+
+class Scan(BaseModel):
+    page: bytes
+
+
 def taking(hint, default=...):
     def f(v):
         f.received = v
@@ -285,6 +312,9 @@ def taking(hint, default=...):
         (Part, {"name": "ab", "parts": [{"name": "cd", "parts": []}]}, Part("ab", [Part("cd")])),
         (list[Item] | None, [{"unitPrice": 1, "note": "x"}], [Item(1, "x")]),
         (Kit, {"row": {"fen": 1}, "item": {"unitPrice": 1, "note": "x"}}, Kit({"fen": 1}, Item(1, "x"))),
+        (Right, 3, Right.READ | Right.WRITE),
+        (Annotated[datetime.date | None, Field(json_schema_extra={"format": "yyyy/MM/dd"})], "2026-03-09",
+         datetime.date(2026, 3, 9)),
         (Span, [1, 2], Span(1, 2)),
         (Page[Line], {"items": [{"fen": 1}]}, Page[Line](items=[Line(1)])),
         (dict[int, Level], {"1": "低"}, {1: Level.低}),
@@ -394,6 +424,9 @@ class SecretLine(Line):
         (Receipt | Line, {"note": None, "scan": PNG}, {"note": None, "scan": PNG_TEXT}),
         (dict[str, Any], {"a": [{"b": PNG}], "c": b"text"}, {"a": [{"b": PNG_TEXT}], "c": "dGV4dA=="}),
         (bytes | None, bytearray(PNG), {"result": PNG_TEXT}),
+        (Any, [Scan(page=PNG)], [{"page": PNG_TEXT}]),
+        (dict[str, Any], {"a": Scan(page=b"text")}, {"a": {"page": "dGV4dA=="}}),
+        (Iterator[Line], iter([SecretLine(1)]), [{"fen": 1}]),
         (Hex, Hex(data=b"\xff"), {"data": "ff"}),
         (Reply | str, "none", {"result": "none"}),
         (Reply | None, Reply({"a": 1}), {"a": 1}),

@@ -24,7 +24,10 @@ _TELEPHONE = re.compile(
     r"\+?(?:\([0-9]{2,4}\) ?)?[0-9](?:[ -]?[0-9]){4,17}(?:(?:转|,? ?(?:x|ext\.?) ?)[0-9]{1,6})?"
 )
 # Browsers and servers take these unescaped after the host, though RFC 3986 does not.
-_TOLERATED_IN_URL = re.compile(r"[\[\]{}|^`\"]|%(?![0-9A-Fa-f]{2})|#(?=.*#)")
+_TOLERATED_IN_URL = re.compile(r"[\[\]{}|^`\"]|%(?![0-9A-Fa-f]{2})")
+_LONGEST_TYPED = 8192
+"""A longer URL, such as a `data:` one, was written by a program."""
+_LONGEST_EMAIL = 320
 _URL_START = re.compile(r"[^/?#]*(?://[^/?#]*)?")
 _HOSTLESS = re.compile(r"https?:(?!//[^/?#])", re.IGNORECASE)
 _FORMAT_IN_JSON = re.compile(rb'"format":("(?:[^"\\]|\\.)*")')
@@ -99,9 +102,10 @@ _is_iri, _is_iri_reference, _is_idn_email = map(_standard, ("iri", "iri-referenc
 def _is_url_reference(text: str, is_valid: Callable[[str], bool] = _is_iri_reference) -> bool:
     """As a browser shows it, with Chinese and other scripts unescaped."""
     start = found.end() if (found := _URL_START.match(text)) else 0
-    if not text.isprintable() or text.count("#") > 8:
-        return False
-    return is_valid(text[:start] + _TOLERATED_IN_URL.sub("_", text[start:]))
+    if len(text) > _LONGEST_TYPED:
+        return is_valid(text)
+    rest, mark, fragment = _TOLERATED_IN_URL.sub("_", text[start:]).partition("#")
+    return text.isprintable() and is_valid(text[:start] + rest + mark + fragment.replace("#", "_"))
 
 
 def _is_url(text: str) -> bool:
@@ -110,6 +114,8 @@ def _is_url(text: str) -> bool:
 
 def _is_email(text: str) -> bool:
     """In any script, but not with the full-width letters or stops that an input method leaves."""
+    if len(text) > _LONGEST_EMAIL:
+        return False
     is_plain = text.isprintable() and unicodedata.is_normalized("NFKC", text) and "。" not in text
     return is_plain and _is_idn_email(text)
 

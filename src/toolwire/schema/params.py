@@ -1,6 +1,9 @@
 """A parameter summary (`params_schema`, `toolInputParam`) as people write it, read into a JSON Schema."""
 
+import difflib
 import re
+import unicodedata
+from collections.abc import Collection
 from typing import Literal
 
 from toolwire.core import messages
@@ -8,7 +11,7 @@ from toolwire.core.errors import ConfigError, suggest
 from toolwire.core.values import Json, JsonObject, to_text
 from toolwire.schema.formats import is_asserted, with_usual_format
 from toolwire.schema.normalise import TYPE_NAMES, normalise
-from toolwire.schema.ranges import read_range
+from toolwire.schema.ranges import read_number, read_range
 from toolwire.schema.summary import SUMMARY_TYPES
 
 Owner = Literal["input", "output"] | None
@@ -77,7 +80,7 @@ def _is_schema(description: JsonObject) -> bool:
 
 def _named_type(name: str) -> JsonObject | None:
     """Also for `List<String>` and `string[]`."""
-    name = name.strip().lower()
+    name = unicodedata.normalize("NFKC", name).strip().lower()
     if listed := _LIST_OF.fullmatch(name):
         return {"type": "array", "items": _named_type(listed[1] or listed[2]) or {}}
     return _TYPES.get(name)
@@ -140,6 +143,12 @@ class _Reader:
             if (word := str(flag).strip().lower()) not in _FLAGS:
                 self._refuse(path, f"its required is {to_text(flag)}. Write true or false.")
             schema["required"] = _FLAGS.get(word, False)
+        if misspelt := find_misspelling(entry, _ENTRY_WORDS):
+            self._refuse(path, misspelt)
+        if "default" in schema:
+            schema["default"] = _as_declared(schema["default"], schema.get("type"))
+        if isinstance(schema.get("enum"), list):
+            schema["enum"] = [_as_declared(choice, schema.get("type")) for choice in schema["enum"]]
         span, is_number = schema.get("range"), schema.get("type") in ("integer", "number")
         if is_number and re.search(r"\d", str(span)) and read_range(span) is None:
             self._refuse(path, f'its range, {to_text(span)}, cannot be read. Write it as "1-10" or "[0, 1)".')
@@ -170,6 +179,26 @@ class _Reader:
         if self._own:
             where = "params_schema" if self._own == "input" else "result_schema"
             raise ConfigError(f"{where}{path}: {fault}")
+
+
+def find_misspelling(document: JsonObject, known: Collection[str]) -> str | None:
+    """A sentence on a key that is nearly one of those that `document` lacks. Other unknown keys are its author's."""
+    absent = {name.replace("_", ""): name for name in known if name not in document}
+    for key in document.keys() - known:
+        if nearest := difflib.get_close_matches(re.sub(r"[\s_-]", "", key[:50]).lower(), absent, 1, 0.85):
+            return f"the key {key!r} would be ignored. Did you mean {absent[nearest[0]]!r}?"
+    return None
+
+
+def _as_declared(value: Json, declared: Json) -> Json:
+    """With spare or missing quotes, a default would never be filled in, and a choice could never be sent."""
+    if declared == "string" and type(value) is int:
+        return to_text(value)
+    if declared in ("integer", "number") and (number := read_number(value)) is not None:
+        return number
+    if declared == "boolean" and isinstance(value, str):
+        return _FLAGS.get(value.strip().lower(), value)
+    return value
 
 
 def _names_fields(entry: JsonObject) -> bool:

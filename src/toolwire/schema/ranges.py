@@ -39,7 +39,7 @@ def read_range(span: Json) -> JsonObject | None:
             return None
     else:
         return None
-    bounds = {keyword: _number(end) for keyword, end in ends}
+    bounds = {keyword: read_number(end) for keyword, end in ends}
     if len(bounds) < len(ends) or None in bounds.values():
         return None
     lower, upper = ([end for name, end in bounds.items() if side in name] for side in ("inimum", "aximum"))
@@ -71,7 +71,8 @@ def _one_side(text: str) -> tuple[str, Json] | None:
     return None
 
 
-def _number(end: Json) -> Json:
+def read_number(end: Json) -> Json:
+    """A number, also one in quotes. `None` for anything else."""
     if isinstance(end, str) and len(end) <= _LONGEST and re.fullmatch(_NUMBER, end := end.strip()):
         return int(end) if end.lstrip("+-").isdigit() else float(end)
     return end if isinstance(end, int | float) and not isinstance(end, bool) else None

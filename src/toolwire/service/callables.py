@@ -5,7 +5,7 @@ import inspect
 import sys
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from toolwire.core.errors import ConfigError
@@ -22,8 +22,9 @@ class Declaration:
             raise ConfigError(
                 "Python cannot tell its parameters; call it from a function of your own"
             ) from None
-        self.names = {parameter.name for parameter in self.parameters} | _bound_names(function)
-        """Of all the parameters that its docstring may describe."""
+        self.names = {parameter.name for parameter in self.parameters}
+        if function is not self._innermost:  # its docstring may describe bound parameters too
+            self.names |= _all_names(function)
         self.docstring = _docstring(function, self._innermost)
         yields = inspect.isgeneratorfunction(self._innermost) or inspect.isasyncgenfunction(self._innermost)
         if yields and not hasattr(function, "__wrapped__"):  # a decorator may gather what is yielded
@@ -111,27 +112,44 @@ def _docstring(function: Any, innermost: Any) -> str:
     return inspect.cleandoc(innermost.__doc__ or function.__doc__ or "")
 
 
-def _passed_by_position(function: Any, parameters: list[inspect.Parameter]) -> list[inspect.Parameter]:
-    """Also where a decorator's wrapper takes only `*args`, or chooses by the first of them as `singledispatch` does."""
-    last: Any = inspect.Parameter.POSITIONAL_ONLY
+def _wrappers(function: Any) -> Iterator[inspect.Signature]:
+    """The decorators' own signatures, outermost first. `functools.wraps` hides them behind the function's."""
     while hasattr(function, "__wrapped__"):
-        flags = function.__code__.co_flags if inspect.isfunction(function) else inspect.CO_VARKEYWORDS
-        takes_no_names = flags & inspect.CO_VARARGS and not flags & inspect.CO_VARKEYWORDS
-        if takes_no_names or hasattr(function, "dispatch"):
-            last = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        if inspect.isfunction(function):
+            yield inspect.signature(function, follow_wrapped=False)
         function = function.__wrapped__
+
+
+def _signature(function: Any) -> inspect.Signature:
+    """A wrapper that names only some of the function's parameters supplies the others itself."""
+    declared = inspect.signature(function)
+    for wrapper in _wrappers(function) if inspect.isfunction(function) else ():
+        if wrapper.parameters.keys() < declared.parameters.keys():
+            return wrapper
+    return declared
+
+
+def _passed_by_position(function: Any, parameters: list[inspect.Parameter]) -> list[inspect.Parameter]:
+    """Also where a wrapper cannot take them by name, or chooses by the first of them as `singledispatch` does."""
+    by_position = hasattr(function, "dispatch") and hasattr(function, "registry")
+    for wrapper in _wrappers(function):
+        takes_any_name = any(found.kind is found.VAR_KEYWORD for found in wrapper.parameters.values())
+        by_position |= not takes_any_name and any(
+            found.name not in wrapper.parameters for found in parameters
+        )
+    last = inspect.Parameter.POSITIONAL_OR_KEYWORD if by_position else inspect.Parameter.POSITIONAL_ONLY
     return [parameter for parameter in parameters if parameter.kind <= last]
 
 
-def _bound_names(function: Any) -> set[str]:
+def _all_names(function: Any) -> set[str]:
     partial = _partial_in(function)
-    return {*inspect.signature(partial.func).parameters, *_bound_names(partial.func)} if partial else set()
+    return _all_names(partial.func) if partial else set(inspect.signature(function).parameters)
 
 
 def _open_parameters(function: Any) -> list[inspect.Parameter]:
     """Those that no partial binds. `inspect` shows a bound keyword as a default, which a caller could replace."""
     if (partial := _partial_in(function)) is None:
-        return list(inspect.signature(function).parameters.values())
+        return list(_signature(function).parameters.values())
     parameters = _open_parameters(partial.func)
     positional = [found for found in parameters if found.kind <= found.POSITIONAL_OR_KEYWORD]
     bound = {found.name for found in positional[: len(partial.args)]} | partial.keywords.keys()

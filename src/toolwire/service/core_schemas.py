@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from pydantic_core import PydanticSerializationUnexpectedValue, core_schema
+from pydantic_core import PydanticSerializationUnexpectedValue, SchemaSerializer, core_schema
 
 from toolwire.core import messages
 from toolwire.schema import budget
@@ -102,7 +102,18 @@ def with_base64(value: Any) -> Any:
         return {key: with_base64(member) for key, member in value.items()}
     if isinstance(value, (list, tuple, set, frozenset)) and not _SCALARS.issuperset(map(type, value)):
         return list(map(with_base64, value))
+    cls: Any = type(value)
+    if hasattr(cls, "__pydantic_serializer__") and (writer := base64_writer(cls)):
+        return writer.to_python(value, mode="json", by_alias=True, warnings=False)
     return _bytes_as_base64(value) if isinstance(value, _BINARY) else value
+
+
+@functools.lru_cache(maxsize=1024)
+def base64_writer(model: Any) -> SchemaSerializer | None:
+    """For a model that stands where no type is stated. `None` if it declares no bytes."""
+    schema = dict(model.__pydantic_core_schema__)
+    holds_bytes = any(node["type"] == "bytes" for node in schemas_in(schema))
+    return SchemaSerializer(writing_base64(schema), _use_prebuilt=False) if holds_bytes else None
 
 
 def metered(schema: CoreSchema) -> CoreSchema:

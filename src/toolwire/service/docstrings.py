@@ -14,6 +14,7 @@ _PARAMETERS = re.compile(
 )
 _HEADING = re.compile(r"[#*【\[ ]*([^\W\d][\w ]*?)[*】\] ]*[:：]?\**")
 _INLINE_HEADING = re.compile(r"([^\W\d][\w ]*?)[:：]\s*(\S.*)")
+_OTHER_HEADING = re.compile(r"(?:Returns?|Raises|Notes?|Warning|Examples?|返回值?|异常|注意|示例)[:：]")
 _UNDERLINE = re.compile(r"[-=~]{3,}")
 _NAMES = r"(?P<names>\w+(?:\s*[,，、]\s*\w+)*)"
 # `name (type): text` as Google and lists have it, `name : type` as NumPy does, and `name -- text` as PEP 257 does.
@@ -105,13 +106,14 @@ class _Reader:
 
     def _begins_another(self, line: str) -> bool:
         """Where entries are not indented, only a blank line or a heading ends their section."""
-        return not self._lines[self._at - 1] or _HEADING.fullmatch(line.strip()) is not None
+        is_heading = _HEADING.fullmatch(line.strip()) or _OTHER_HEADING.match(line.strip())
+        return not self._lines[self._at - 1] or bool(is_heading)
 
     def _take_entry(self, line: str, depth: int, *, is_underlined: bool) -> bool:
         if not (entry := _ENTRY.fullmatch(line)):
             return False
         names = re.findall(r"\w+", entry["names"])
-        if not all(name in self._names for name in names):
+        if not all(name in self._names and name not in self.notes for name in names):
             return False
         self._at += 1
         # In NumPy's style, the type follows the name and the description is below it.

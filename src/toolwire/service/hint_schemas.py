@@ -1,6 +1,7 @@
 """pydantic's JSON Schemas, made to say what a tool really takes and returns."""
 
 import contextlib
+import enum
 import types
 import typing
 from typing import Annotated, Any
@@ -9,7 +10,11 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from toolwire.core.values import Json, JsonObject
 from toolwire.schema.date_patterns import date_pattern, pattern_of
+from toolwire.schema.formats import with_usual_format
 from toolwire.service.core_schemas import CoreSchema, from_base64, with_base64
+
+FORMAT_OF = {"date": "date", "time": "time", "datetime": "date-time", "timedelta": "duration"}
+"""By the type of a core schema."""
 
 _BASE64 = {"type": "string", "contentEncoding": "base64"}
 
@@ -90,17 +95,33 @@ class SchemaWriter(GenerateJsonSchema):
         is_base64 = schema["function"]["function"] is from_base64
         return dict(_BASE64) if is_base64 else super().function_before_schema(schema)
 
-    def generate_inner(self, schema: CoreSchema) -> JsonObject:
-        """An example would set the form of a date, and pydantic reads only ISO 8601's."""
-        written = super().generate_inner(schema)
-        if "examples" in written and _is_dated(schema):
-            written["examples"] = _in_iso(written["examples"])
+    def enum_schema(self, schema: CoreSchema) -> JsonObject:
+        """The members of a `Flag` combine, so they are not all of its values."""
+        written = super().enum_schema(schema)
+        if issubclass(schema["cls"], enum.Flag):
+            del written["enum"]
+            members = ", ".join(f"{member.name}={member.value}" for member in schema["members"])
+            written["description"] = f"{written.get('description', '')} ({members})".lstrip()
         return written
 
+    def generate_inner(self, schema: CoreSchema) -> JsonObject:
+        """A pattern or an example would set the form of a date, but pydantic reads and writes only ISO 8601's."""
+        written = super().generate_inner(schema)
+        if ("examples" in written or "format" in written) and (own_format := self._date_format(schema)):
+            if "examples" in written:
+                written["examples"] = _in_iso(written["examples"])
+            if date_pattern(str(with_usual_format(written).get("format"))):
+                written["format"] = own_format
+        return written
 
-def _is_dated(schema: CoreSchema) -> bool:
-    inner = schema.get("schema") or schema.get("items_schema")
-    return schema["type"] in ("date", "time", "datetime") or (isinstance(inner, dict) and _is_dated(inner))
+    def _date_format(self, schema: CoreSchema) -> str | None:
+        """`None` unless it is a date or a time that no function of its author's reads or writes."""
+        if self.mode == "serialization" and "serialization" in schema:
+            return None
+        if self.mode == "validation" and schema["type"] in ("function-before", "function-wrap"):
+            return None
+        inner = schema.get("schema") or schema.get("items_schema")
+        return self._date_format(inner) if isinstance(inner, dict) else FORMAT_OF.get(schema["type"])
 
 
 def _in_iso(example: Json) -> Json:

@@ -17,7 +17,7 @@ from toolwire.core.values import Json, JsonObject, encode
 from toolwire.schema.formats import FORMATS
 from toolwire.schema.problems import describe_format
 from toolwire.service.core_schemas import metered, reading_base64, schemas_in
-from toolwire.service.hint_schemas import SchemaWriter, note_in
+from toolwire.service.hint_schemas import FORMAT_OF, SchemaWriter, note_in
 from toolwire.service.returned import write_result
 from toolwire.service.twins import Twins
 from toolwire.service.type_tree import TypeNode, TypeTree
@@ -26,7 +26,6 @@ from toolwire.service.unions import with_decided_unions
 Mode = Literal["validation", "serialization"]
 
 _SMALL_BYTES = 4096
-_FORMAT_OF = {"date": "date", "time": "time", "datetime": "date-time", "timedelta": "duration"}
 # While a value is converted: how each of its floats was written, or `None` where two spellings share a float.
 _spellings: contextvars.ContextVar[dict[float, str | None]] = contextvars.ContextVar("spellings")
 
@@ -101,10 +100,10 @@ def _guarded(node: Any, *, in_union: bool) -> Any:
     if type(node) is not dict:
         return node
     kind = node.get("type")
-    if in_union and isinstance(kind, str) and kind in _FORMAT_OF:
+    if in_union and isinstance(kind, str) and kind in FORMAT_OF:
         convert = SchemaValidator({**node, "strict": False}).validate_python
         return core_schema.no_info_plain_validator_function(
-            functools.partial(_if_spelled, _FORMAT_OF[kind], convert)
+            functools.partial(_if_spelled, FORMAT_OF[kind], convert)
         )
     in_union |= kind == "union"
     inner = {key: _guarded(value, in_union=in_union) for key, value in node.items()}

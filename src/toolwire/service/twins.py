@@ -7,6 +7,7 @@ import operator
 import sys
 import types
 import typing
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, NamedTuple, NotRequired
 
 import msgspec
@@ -14,6 +15,7 @@ import pydantic
 import typing_extensions
 
 _CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "pattern", "min_length", "max_length")
+_PLAINER: dict[Any, Any] = {typing.LiteralString: str, typing.NoReturn: None, typing.Never: None}
 
 
 class _Field(NamedTuple):
@@ -39,6 +41,10 @@ class Twins:
         if isinstance(annotation, msgspec.Meta):
             stated = {name: getattr(annotation, name) for name in (*_CONSTRAINTS, "description", "examples")}
             return pydantic.Field(**{name: value for name, value in stated.items() if value is not None})
+        if any(annotation is spelling for spelling in _PLAINER):
+            return _PLAINER[annotation]
+        if not self._is_input and typing.get_origin(annotation) is Iterator:
+            annotation = Iterable[typing.get_args(annotation) or Any]  # type: ignore[misc]
         if isinstance(annotation, type):
             if annotation not in self._made:
                 self._make(annotation)

@@ -12,7 +12,7 @@ from toolwire.core.result import Result
 from toolwire.core.tool import Effect, Handler, Tool, ToolInfo
 from toolwire.core.values import Json, JsonObject, digest, encode
 from toolwire.schema.normalise import normalise
-from toolwire.schema.params import read_parameters
+from toolwire.schema.params import find_misspelling, read_parameters
 from toolwire.schema.summary import summarise_parameters
 from toolwire.wire.message import (
     Identifier,
@@ -73,6 +73,8 @@ def read_meta(document: JsonObject) -> ToolInfo:
         meta = msgspec.convert(document, _Meta)
     except msgspec.ValidationError as error:
         raise ConfigError(f"The ToolMeta document is not valid: {error}.") from None
+    if misspelt := find_misspelling(document, _Meta.__struct_fields__):
+        raise ConfigError(f"The ToolMeta document is not valid: {misspelt}")
     if not meta.tool_id and not meta.tool_name:
         raise ConfigError("The ToolMeta document has neither tool_id nor tool_name.")
     if meta.input_schema is not None:
