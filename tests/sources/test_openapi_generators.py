@@ -66,6 +66,18 @@ async def test_what_stands_beside_a_reference_counts_from_3_1(api):
         assert (await it.call({"p": 5})).code is Code.PARAM_ERROR
 
 
+@pytest.mark.parametrize(("name", "is_taken"), [("UserController_create", True), ("create", False)])
+async def test_nestjs_writes_object_for_a_union(api, name, is_taken):
+    async with api(one(operationId=name, requestBody=holding(thing(nick=OBJECT)))) as it:
+        assert (await it.call({"nick": "text"}, name)).success == is_taken
+
+
+async def test_a_flag_may_be_a_word(api):
+    async with api(one(**query({"type": "array"}, required="yes", explode="false"))) as it:
+        assert (await it.call()).code is Code.PARAM_ERROR
+        assert (await it.sent({"p": [1, 2]})).target == "/x?p=1,2"
+
+
 def encoded(media_type, **encoding):
     return {"requestBody": {"content": {media_type: {"schema": thing(a={}), "encoding": {"a": encoding}}}}}
 

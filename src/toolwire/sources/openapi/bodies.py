@@ -2,7 +2,7 @@
 
 from toolwire.core import messages
 from toolwire.core.values import Json, JsonObject
-from toolwire.sources.openapi.document import Unsupported
+from toolwire.sources.openapi.document import Unsupported, is_set
 from toolwire.sources.openapi.plan import (
     FORM,
     JSON,
@@ -68,7 +68,7 @@ def _is_file(schema: Json, schemas: Schemas, depth: int = 3) -> bool:
 
 
 def _body(declared: JsonObject, media_type: str, media: JsonObject, schemas: Schemas) -> Body:
-    required, schema = declared.get("required") is True, media.get("schema")
+    required, schema = is_set(declared.get("required")), media.get("schema")
     encodings = (media.get("encoding") or {}).items()
     styles = {
         name: Style.of(encoding, "form")
@@ -139,7 +139,7 @@ def _fields(parts: list[JsonObject], hidden: set[str], examples: list[Json]) -> 
         for name, member in (part.get("properties") or {}).items():
             if member not in members.setdefault(name, []):
                 members[name].append(member)
-            required += [name] if isinstance(member, dict) and member.get("required") is True else []
+            required += [name] if isinstance(member, dict) and is_set(member.get("required")) else []
     for name in required:
         members.setdefault(name, [_extras(parts) or {}])
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 from toolwire.core.values import Json, JsonObject, digest, follow_pointer
@@ -14,6 +15,7 @@ BODILESS_METHODS = ("GET", "HEAD", "OPTIONS")
 
 _METHODS = ("get", "head", "options", "query", "post", "put", "patch", "delete", "trace")
 _DEFINITION = re.compile(r"(/components/schemas/|/definitions/)(.+)", re.DOTALL)
+_GENERATED_ID = re.compile(r"Controller_|Using(GET|POST|PUT|DELETE)")
 _CLASS_NAME = re.compile(r"Error-ModelName\{.*\}|[\w«»,]+", re.DOTALL)
 # Generators write these beside a `$ref` although it is not allowed, and none of them narrows what is valid.
 _BESIDE_REFERENCE = frozenset(
@@ -39,6 +41,11 @@ class Entry(NamedTuple):
     operation: Json
 
 
+def is_set(flag: Json) -> bool:
+    """Also for a flag in quotes, or in the words that YAML 1.1 had for it."""
+    return flag is True or (isinstance(flag, str) and flag.lower() in ("true", "yes", "on"))
+
+
 class Document:
     def __init__(self, root: Json) -> None:
         """Raises `ValueError`, as `syntax.parse` does."""
@@ -52,6 +59,18 @@ class Document:
         self.root: JsonObject = root
         self.is_swagger = version.startswith("2")
         self.is_before_3_1 = self.is_swagger or version == "3" or version.startswith("3.0")
+
+    @cached_property
+    def says_object_for_any(self) -> bool:
+        """NestJS writes a bare `object` for every union, `string | null` too, and Spring's generators for `Object`."""
+        operations = [
+            entry.operation for entry in self.entries()[0].values() if isinstance(entry.operation, dict)
+        ]
+        return any(
+            _GENERATED_ID.search(str(operation.get("operationId")))
+            or "'*/*'" in str(operation.get("responses"))
+            for operation in operations
+        )
 
     def target(self, reference: Json) -> tuple[str, Json]:
         """The pointer of a `$ref`, and what stands there."""

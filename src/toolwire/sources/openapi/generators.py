@@ -9,6 +9,7 @@ from toolwire.core.errors import ConfigError
 from toolwire.core.values import Json, JsonObject, to_text
 from toolwire.schema.normalise import TYPE_NAMES, normalise
 from toolwire.schema.shape import compile_schema
+from toolwire.sources.openapi.document import is_set
 
 # Nothing refers to the first group once references are gathered; the second says nothing about a JSON value.
 _DROPPED = frozenset(
@@ -21,8 +22,17 @@ _BOUNDS = frozenset(
     | {"minProperties", "maxProperties"}
 )
 _FLAGS = frozenset(
-    {"uniqueItems", "nullable", "readOnly", "writeOnly", "exclusiveMinimum", "exclusiveMaximum"}
+    {
+        "uniqueItems",
+        "nullable",
+        "additionalProperties",
+        "readOnly",
+        "writeOnly",
+        "exclusiveMinimum",
+        "exclusiveMaximum",
+    }
 )
+_FLAG_WORDS = frozenset({"true", "false", "yes", "no", "on", "off"})
 _CHOICE_NAMES = ("x-enumNames", "x-enum-varnames", "x-enum-descriptions", "x-enumDescriptions")
 _LABELLED_NUMBER = re.compile(r"(-?[0-9]{1,18}) ?[-=:：(（] ?[^\d,，]+")
 _NUMBERS = re.compile(r"-?[0-9]{1,18}([,，] ?-?[0-9]{1,18})+")
@@ -40,7 +50,7 @@ _LOCAL_TIME = {"hour", "minute", "second", "nano"}
 _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
 
 
-def as_meant(node: JsonObject) -> JsonObject:
+def as_meant(node: JsonObject, *, object_means_any: bool) -> JsonObject:
     """A copy. Subschemas are left as they are."""
     kept = {keyword: value for keyword, value in node.items() if _says_something(keyword, value)}
     if "example" in kept:
@@ -60,11 +70,12 @@ def as_meant(node: JsonObject) -> JsonObject:
     if isinstance(kept.get("enum"), list):
         _mend_choices(kept, node)
     if kept.get("type") == "object":
-        _mend_object(kept)
+        _mend_object(kept, object_means_any)
     for bound in _BOUNDS.intersection(kept):
         kept[bound] = _as_declared(kept[bound], "number")
     for flag in _FLAGS.intersection(kept):
-        kept[flag] = _as_declared(kept[flag], "boolean")
+        if isinstance(kept[flag], str) and kept[flag].lower() in _FLAG_WORDS:
+            kept[flag] = is_set(kept[flag])
     if "pattern" in kept and not _compiles(str(kept["pattern"])):
         # Another language's dialect: the model may read it, and the API enforces it.
         add_description(kept, messages.text("source.foreign_pattern", pattern=kept.pop("pattern")))
@@ -97,12 +108,13 @@ def _mend_choices(schema: JsonObject, written: JsonObject) -> None:
         del schema["enum"]
 
 
-def _mend_object(schema: JsonObject) -> None:
+def _mend_object(schema: JsonObject, object_means_any: bool) -> None:
     """Java's and TypeScript's generators write `object` for a value of any type."""
     if schema.get("additionalProperties") == _ANY_OBJECT:  # a Map<String, Object>
         schema["additionalProperties"] = True
     shown = [*schema.get("examples", ()), schema.get("default")]
-    if _SHAPING.isdisjoint(schema) and any(isinstance(value, str | int | float) for value in shown):
+    has_scalar = any(isinstance(value, str | int | float) for value in shown)
+    if _SHAPING.isdisjoint(schema) and (object_means_any or has_scalar):
         del schema["type"]
 
 

@@ -16,6 +16,7 @@ from toolwire.sources.openapi.document import (
     Document,
     Entry,
     Unsupported,
+    is_set,
 )
 from toolwire.sources.openapi.plan import (
     FORM,
@@ -132,7 +133,7 @@ class Reader:
             media = next(iter((parameter.get("content") or {}).values()), None) or parameter
             schema = media.get("schema") or ({"type": ["string", "integer"]} if place == "path" else {})
             schema = with_dated_examples(schema, examples_in(parameter) or examples_in(media))
-            required = place == "path" or parameter.get("required") is True
+            required = place == "path" or is_set(parameter.get("required"))
             style = Style.of(parameter, _DEFAULT_STYLES[place])
             if (
                 required
@@ -316,7 +317,7 @@ def _swagger_body(parameters: list[JsonObject], consumes: Json) -> JsonObject:
     if fields and {FORM, MULTIPART}.intersection(map(essence, accepted)) == {MULTIPART}:
         media_type = MULTIPART
     fields |= {parameter["name"]: parameter for parameter in bodies}
-    required = [name for name, field in fields.items() if field.get("required") is True]
+    required = [name for name, field in fields.items() if is_set(field.get("required"))]
     properties = {
         name: {"description": field.get("description")} | field["schema"] for name, field in fields.items()
     }

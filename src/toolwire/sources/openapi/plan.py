@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from urllib.parse import quote
 
 from toolwire.core.values import Json, JsonObject, to_text
-from toolwire.sources.openapi.document import Unsupported
+from toolwire.sources.openapi.document import Unsupported, is_set
 
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
@@ -107,9 +107,9 @@ class Style(NamedTuple):
         named = "" if is_styled else str(declared.get("contentType") or "").partition(",")[0].strip()
         return cls(
             name,
-            bool(declared.get("explode", name == "form")),
+            is_set(declared.get("explode", name == "form")),
             any(map(is_json, declared.get("content") or [named])) and "*" not in named,
-            declared.get("allowReserved") is True and declared.get("in", "query") == "query",
+            is_set(declared.get("allowReserved")) and declared.get("in", "query") == "query",
             named if "*" not in named and is_header_value(named) else "",
         )
 

@@ -16,7 +16,7 @@ from toolwire.schema.formats import examples_of
 from toolwire.schema.normalise import normalise
 from toolwire.schema.shape import compile_schema
 from toolwire.schema.structure import map_subschemas
-from toolwire.sources.openapi.document import Dangling, Document, Unsupported
+from toolwire.sources.openapi.document import Dangling, Document, Unsupported, is_set
 from toolwire.sources.openapi.generators import add_description, as_meant, as_named
 
 logger = logging.getLogger("toolwire")
@@ -95,7 +95,7 @@ class Schemas:
             for part in self.parts(schema)
             if isinstance(part.get("properties"), dict)
             for name, member in part["properties"].items()
-            if any(part.get(self._hiding) is True for part in self.parts(member))
+            if any(is_set(part.get(self._hiding)) for part in self.parts(member))
         }
 
     def _piece(self, schema: Json, *, is_arguments: bool = False) -> _Piece:
@@ -111,7 +111,7 @@ class Schemas:
             node = self._document.without_ignored(node)
             if "properties" in node or "required" in node or "allOf" in node:
                 hidden |= self.hidden(node)
-            node = _without(as_meant(node), hidden)
+            node = _without(as_meant(node, object_means_any=self._document.says_object_for_any), hidden)
             if self._is_output and "oneOf" in node and "anyOf" not in node:
                 node["anyOf"] = node.pop("oneOf")  # a definition that is left out fits every branch
             if self.is_undefined(node):

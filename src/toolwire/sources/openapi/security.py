@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from toolwire.core.values import Json, JsonObject
-from toolwire.sources.openapi.document import Document, Entry
+from toolwire.sources.openapi.document import Document, Entry, is_set
 from toolwire.sources.openapi.plan import Place
 
 _AUTHORIZATION: tuple[Place, str] = ("header", "authorization")
@@ -28,7 +28,7 @@ def missing_credential(document: Document, entry: Entry, given: Set[tuple[Place,
 def _is_required_authorization(parameter: JsonObject) -> bool:
     """Springfox's global parameters state a credential so."""
     is_authorization = (parameter.get("in"), str(parameter.get("name")).lower()) == _AUTHORIZATION
-    return is_authorization and parameter.get("required") is True
+    return is_authorization and is_set(parameter.get("required"))
 
 
 def _lack(scheme: Json, given: Set[tuple[Place, str]]) -> str | None:

@@ -25,6 +25,8 @@ MAX_DOCUMENT_BYTES = 64 * MIB
 _MAX_DEPTH = 300
 _MAX_VALUES = _MAX_ALIASED_VALUES = 2_000_000
 _TOO_MANY_VALUES = f"holds more than the limit of {_MAX_VALUES} values"
+_FALSE_SPACE = re.compile("^[\u00a0\u3000]|:[\u00a0\u3000]|^[a-zA-Z$]+：")
+"""Text that is pasted or typed so becomes part of a key, and the keyword that was meant is lost."""
 _WEB_PAGE = re.compile(r"\s*<(!|html)", re.IGNORECASE)
 
 # PyYAML builds values by YAML 1.1, where `no` is false, `10:30` is 630 and `0123` is 83. Only its parser is used.
@@ -46,6 +48,10 @@ def parse(raw: bytes, name: str) -> Json:
         raise ValueError(f"is larger than the limit of {MAX_DOCUMENT_BYTES} bytes")
     try:
         text = raw.decode("utf-8-sig")
+        if not text or text.isspace():
+            raise ValueError("is empty")
+        if text.startswith("```"):
+            raise ValueError("begins with a Markdown fence. Remove the lines of backticks")
         if _WEB_PAGE.match(text):
             raise ValueError(
                 "is a web page. Name the document that the page shows, which is often at /v3/api-docs, "
@@ -120,6 +126,11 @@ def _build(events: Iterable[yaml.Event]) -> Json:
             is_key = top.is_mapping and len(top.items) % 2 == 0
             is_typed = event.tag in _TYPED_TAGS if event.tag else event.implicit[0]
             value = _scalar(event.value) if is_typed and not is_key else event.value
+            if is_key and event.implicit[0] and not value.isascii() and _FALSE_SPACE.search(value):
+                line = event.start_mark.line + 1 if event.start_mark else "?"
+                raise ValueError(
+                    f"has a no-break or full-width space or colon at line {line}. Use a plain one"
+                )
             anchors[event.anchor] = value, 1
             count += 1
         elif isinstance(event, yaml.CollectionStartEvent):
