@@ -34,6 +34,7 @@ FIELDS = {
     "slash in a name": (ref("新增/修改"), 1, "many"),
     "beside a reference": (ref("Count") | {"maximum": 1, "enum": [1]}, 5, "many"),
     "null beside a reference": (ref("Count") | {"nullable": True}, None, "many"),
+    "or null": ({"type": "null", "allOf": [ref("Count")]}, 1, "many"),
     "names of numbers": (INTEGER | {"format": "int32", "enum": ["Open", "Closed"]}, "Open", "Lost"),
     "names or null": (INTEGER | {"enum": ["Open"], "nullable": True}, None, 7),
     "names and numbers": ({"type": "number", "enum": [0, "Open"]}, "Open", 1),

@@ -6,22 +6,16 @@ thread, and the others take turns with the rest of the event loop's work.
 """
 
 import asyncio
-import contextvars
-import functools
-import os
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Self, TypeVar
 
 from toolwire.core import messages
 from toolwire.core.errors import failure
-from toolwire.core.limits import MIB
+from toolwire.core.large import LARGE_BYTES, off_loop
 
 T = TypeVar("T")
 
-LARGE_BYTES = MIB
-"""Work on more than this belongs off the event loop."""
 MIN_VALUES = 500_000
 
 _TRIVIAL_BYTES = 2048
@@ -112,18 +106,6 @@ class Share:
 
     async def parse(self, work: Callable[[], T]) -> T:
         return work() if self.size <= _TRIVIAL_BYTES else await self._budget.parse(self.size, work)
-
-
-async def off_loop(work: Callable[[], T]) -> T:
-    """One thread does all such work in order, so that answers are parsed no faster than they are screened."""
-    loop = asyncio.get_running_loop()
-    return await loop.run_in_executor(_worker(os.getpid()), contextvars.copy_context().run, work)
-
-
-@functools.cache
-def _worker(process_id: int) -> ThreadPoolExecutor:
-    """One for each process, since a fork inherits no thread."""
-    return ThreadPoolExecutor(1, "toolwire-answers")
 
 
 def require_few_values(body: bytes, max_bytes: int) -> None:

@@ -14,6 +14,7 @@ from toolwire.core.caller import Caller
 from toolwire.core.catalog import Catalog
 from toolwire.core.delivery import Delivery
 from toolwire.core.errors import Failure, failure, suggest
+from toolwire.core.large import Large, off_loop
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
 from toolwire.core.tool import EFFECTS, Effect
@@ -160,7 +161,12 @@ class Pipeline:
                 returned = await tool.handler(checked.arguments, invocation.begin_running(tool))
                 if pace.is_due():
                     await pace.pause()
-                outcome = checked_result(returned, tool, self.limits)
+                if type(returned) is Large:
+                    outcome = await off_loop(
+                        functools.partial(checked_result, returned.answer, tool, self.limits)
+                    )
+                else:
+                    outcome = checked_result(returned, tool, self.limits)
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:

@@ -9,11 +9,12 @@ from typing import Any
 
 import msgspec
 
-from toolwire.client.budget import LARGE_BYTES, off_loop, require_few_values
+from toolwire.client.budget import require_few_values
 from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.envelope import answer_object
 from toolwire.core.errors import Failure, failure
+from toolwire.core.large import LARGE_BYTES, Large, off_loop
 from toolwire.core.result import Problem, Reply, Result
 from toolwire.core.stack_traces import without_stack_trace
 from toolwire.core.tool import Handler
@@ -45,9 +46,9 @@ class ScreenedHandler:
         token = stated.set(self._rules)
         try:
             answer = await self._handler(arguments, ctx)
-            return (
-                await off_loop(partial(self._answer, answer)) if _is_large(answer) else self._answer(answer)
-            )
+            if _is_large(answer):
+                return Large(await off_loop(partial(self._answer, answer)))
+            return self._answer(answer)
         except Failure as fault:
             self._clean(fault)
             raise

@@ -57,6 +57,8 @@ def as_meant(node: JsonObject, *, object_means_any: bool) -> JsonObject:
         kept.setdefault("examples", [kept.pop("example")])
     if "oneOf" in kept and "anyOf" not in kept and ("discriminator" in node or _are_classes(kept["oneOf"])):
         kept["anyOf"] = kept.pop("oneOf")  # the API tells the branches apart, so their schemas may overlap
+    if kept.get("type") == "null" and not {"$ref", "allOf", "oneOf", "anyOf"}.isdisjoint(kept):
+        kept["nullable"] = bool(kept.pop("type"))  # Swashbuckle means "or null"
     if "type" in kept and isinstance(kept["type"], list):
         kept["type"] = [name or "null" for name in kept["type"]]
     if isinstance(kept.get("type"), str) and kept["type"].lower() not in TYPE_NAMES:
