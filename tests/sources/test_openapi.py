@@ -141,7 +141,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         (b"<!DOCTYPE html>\n<html>", "/v3/api-docs"),
         (b" \n", "is empty"),
         ("a:\n  b: {type:\u00a0string}".encode(), "no-break or full-width space or colon at line 2"),
-        (b'{"a": [' + b"0," * 2_000_000, "limit of 2000000 values"),
+        (b'{"a": [' + b"[]," * 900_000, "limit of 4000000 values"),
         (BOMB.encode(), "aliases"),
         (b"a: &a [*a]", "alias"),
         (b"- " * 400, "too deeply"),

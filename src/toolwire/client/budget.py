@@ -6,26 +6,24 @@ thread, and the others take turns with the rest of the event loop's work.
 """
 
 import asyncio
-import time
 from collections.abc import Callable
+from time import monotonic
 from typing import Self, TypeVar
 
 from toolwire.core import messages
 from toolwire.core.errors import failure
 from toolwire.core.large import LARGE_BYTES, off_loop
+from toolwire.core.values import MAX_VALUES, count_values
 
 T = TypeVar("T")
-
-MIN_VALUES = 500_000
 
 _TRIVIAL_BYTES = 2048
 _FREE_BYTES = 128 * 1024
 """An answer this small needs no allowance, so that large answers cannot get a usual one refused."""
 _ANSWERS_AT_ONCE = 8
-_BYTES_PER_VALUE = 16
+_BYTES_PER_VALUE = 8
 _WAIT_SECONDS = 5.0
 _SLICE_SECONDS, _REST_SECONDS = 0.05, 0.03
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[{'))
 
 
 class AnswerBudget:
@@ -71,7 +69,7 @@ class AnswerBudget:
     async def _take_turn(self) -> None:
         """Once answers have filled a slice of one round of the loop, the rest of them wait for a moment."""
         while True:
-            now = time.monotonic()
+            now = monotonic()
             if self._slice_began is None and now >= self._rest_ends:
                 self._slice_began = now
                 asyncio.get_running_loop().call_soon(self._end_slice, now)
@@ -81,7 +79,7 @@ class AnswerBudget:
 
     def _end_slice(self, began: float) -> None:
         self._slice_began = None
-        if (now := time.monotonic()) - began >= _SLICE_SECONDS:
+        if (now := monotonic()) - began >= _SLICE_SECONDS:
             self._rest_ends = now + _REST_SECONDS
 
 
@@ -110,19 +108,7 @@ class Share:
 
 def require_few_values(body: bytes, max_bytes: int) -> None:
     """Raises `Failure` for a JSON answer that is too dense for a limit of `max_bytes`."""
-    limit = max(MIN_VALUES, max_bytes // _BYTES_PER_VALUE)
-    if has_more_values(body, limit):
-        raise failure(
-            "invalid_output", messages.text("client.too_many_values", limit=limit), executed="unknown"
-        )
-
-
-def has_more_values(body: bytes, limit: int) -> bool:
-    """Counts the commas and opening brackets outside strings, one of which stands before each value."""
-    if len(body) <= limit or len(body.translate(None, _NOT_STRUCTURE + b'"')) <= limit:
-        return False
-    marks = (
-        body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE).replace(b'""', b"")
-    )
-    # A value and its key are at most two strings, so more quotes than this settle it without a split.
-    return marks.count(b'"') > 4 * limit or sum(map(len, marks.split(b'"')[::2])) > limit
+    limit = max(MAX_VALUES, max_bytes // _BYTES_PER_VALUE)
+    if count_values(body, limit) > limit:
+        message = messages.text("client.too_many_values", limit=limit)
+        raise failure("invalid_output", message, executed="unknown")

@@ -27,6 +27,7 @@ MAX_VALUES = 1_000_000
 
 _LARGE_TEXT = 64 * 1024
 _HUGE_EXPONENT = re.compile(rb"e\+?(?:2[89]|30)[0-9][],}]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[{'))
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
 
 
@@ -162,8 +163,8 @@ def count_values(source: bytes, limit: int) -> int:
     if (at_most := count(source)) <= limit:
         return at_most
     # Every second piece is a string. Each value has at most two strings, its key and itself.
-    pieces = source.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * limit + 8)
-    return count(b"".join(pieces[::2]))
+    marks = source.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    return count(b"".join(marks.replace(b'""', b"").split(b'"', 4 * limit + 8)[::2]))
 
 
 def is_too_much_to_parse(text: str) -> bool:

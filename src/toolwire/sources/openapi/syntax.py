@@ -14,16 +14,15 @@ from pathlib import PurePath
 
 import yaml
 
-from toolwire.client.budget import has_more_values
 from toolwire.core.limits import MIB
-from toolwire.core.values import Json
+from toolwire.core.values import Json, count_values
 
 logger = logging.getLogger("toolwire")
 
 MAX_DOCUMENT_BYTES = 64 * MIB
 
 _MAX_DEPTH = 300
-_MAX_VALUES = _MAX_ALIASED_VALUES = 2_000_000
+_MAX_VALUES, _MAX_ALIASED_VALUES = 4_000_000, 2_000_000
 _TOO_MANY_VALUES = f"holds more than the limit of {_MAX_VALUES} values"
 _FALSE_SPACE = re.compile("^[\u00a0\u3000]|:[\u00a0\u3000]|^[a-zA-Z$]+：")
 """Text that is pasted or typed so becomes part of a key, and the keyword that was meant is lost."""
@@ -58,7 +57,7 @@ def parse(raw: bytes, name: str) -> Json:
                 "/v2/api-docs, /api-json or /swagger/v1/swagger.json"
             )
         if suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip().startswith("{")):
-            if has_more_values(raw, _MAX_VALUES):
+            if count_values(raw, _MAX_VALUES) > _MAX_VALUES:
                 raise ValueError(_TOO_MANY_VALUES)
             return json.loads(text, strict=False, object_pairs_hook=_object)
         return _from_yaml(text)
@@ -120,7 +119,7 @@ def _build(events: Iterable[yaml.Event]) -> Json:
     stack = [top := _Collection(False, None, 0, [])]
     count = aliased = 0
     for event in events:
-        if count - aliased > 2 * _MAX_VALUES:  # keys are counted too
+        if count - aliased > _MAX_VALUES:
             raise ValueError(_TOO_MANY_VALUES)
         if isinstance(event, yaml.ScalarEvent):
             is_key = top.is_mapping and len(top.items) % 2 == 0
@@ -139,7 +138,7 @@ def _build(events: Iterable[yaml.Event]) -> Json:
             )
             if len(stack) > _MAX_DEPTH:
                 raise ValueError("is nested too deeply")
-            count += 1
+            count += 4  # as `count_values` has it
             continue
         elif isinstance(event, yaml.CollectionEndEvent):
             done, top = stack.pop(), stack[-1]
