@@ -9,6 +9,9 @@ from collections.abc import Sequence
 
 import msgspec
 
+# Two equal groups deviate this many times as much as values that are spread evenly between them.
+_RATIO_OF_TWO_GROUPS = math.sqrt(3)
+
 
 class Durations(msgspec.Struct, frozen=True, gc=False):
     """The fields are columns of `toolwire_counts`, in their order."""
@@ -34,28 +37,31 @@ class Durations(msgspec.Struct, frozen=True, gc=False):
 
     def at_rank(self, rank: int) -> float:
         """An estimate of the `rank`th shortest, from 1. The shortest and the longest are exact."""
-        mean, width = self.total_ms / self.calls, self.most_ms - self.least_ms
-        if rank >= self.calls:
-            return self.most_ms
-        if rank <= 1 or not self.least_ms < mean < self.most_ms:
-            return self.least_ms
-        deviation = math.sqrt(max(self.total_squares / self.calls - mean**2, 0))
-        share = (rank - 0.5) / self.calls
-        return self.least_ms + width * _quantile(share, (mean - self.least_ms) / width, deviation / width)
+        least, most, between = self.least_ms, self.most_ms, self.calls - 2
+        if rank in (1, self.calls):
+            return least if rank == 1 else most
+        mean, width = (self.total_ms - least - most) / between, most - least
+        place = (mean - least) / width if width else 0
+        if not 0 < place < 1:
+            return least if place <= 0 else most
+        variance = (self.total_squares - least**2 - most**2) / between - mean**2
+        return least + width * _quantile((rank - 1.5) / between, place, math.sqrt(max(variance, 0)) / width)
 
 
 def _quantile(share: float, mean: float, deviation: float) -> float:
     """Of values from 0 to 1 with this mean and standard deviation.
 
-    The curve `share ** power` has the right mean. Values that deviate less than it does are drawn towards the mean,
-    and values that deviate more are drawn towards the two ends, as a cache's hits and misses are.
+    The model is a smooth tail, Beta(1, b), with the right mean. Values that deviate less than it does are drawn
+    towards the mean. Values that deviate more are drawn towards two groups, as a cache's hits and misses are.
     """
     if mean > 0.5:
         return 1 - _quantile(1 - share, 1 - mean, deviation)
-    power = 1 / mean - 1
-    on_curve: float = share**power
-    of_curve, of_ends = (1 - mean) / math.sqrt(2 * power + 1), math.sqrt(mean * (1 - mean))
-    if deviation <= of_curve:
-        return mean + (on_curve - mean) * deviation / of_curve
-    end = float(share > 1 - mean)
-    return on_curve + (end - on_curve) * min((deviation - of_curve) / (of_ends - of_curve), 1)
+    b = 1 / mean - 1
+    on_tail: float = 1 - (1 - share) ** (1 / b)
+    ratio = deviation / (mean * math.sqrt(b / (b + 2)))
+    if ratio <= 1:
+        return mean + (on_tail - mean) * ratio
+    # One group is at 1. Its size, and the place of the other, follow from the mean and the deviation.
+    share_at_end = deviation**2 / (deviation**2 + (1 - mean) ** 2)
+    in_group = 1.0 if share > 1 - share_at_end else max(mean - deviation**2 / (1 - mean), 0)
+    return on_tail + (in_group - on_tail) * min((ratio - 1) / (_RATIO_OF_TWO_GROUPS - 1), 1)
