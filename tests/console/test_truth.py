@@ -4,18 +4,33 @@ import asyncio
 import base64
 import json
 import re
+from contextlib import AsyncExitStack
 from typing import Literal, NamedTuple
 
 import pytest
 import pytest_asyncio
+from aiohttp import web
 from playwright.async_api import Page, expect
 from pydantic import BaseModel, SecretStr
 
 from tests.console.conftest import watched_page
-from tests.support import echo_tool, http, invoke, item, key_for, logged, service_of, serving
+from tests.support import (
+    echo_tool,
+    eventually,
+    http,
+    invoke,
+    item,
+    key_for,
+    logged,
+    mock,
+    service_of,
+    serving,
+    write,
+)
 from toolwire import Access, Call, Caller, Context, Reply, Service, Tool, ToolError
 from toolwire.core.errors import failure
 from toolwire.core.toolset import SourceHealth
+from toolwire.gateway.gateway import Gateway
 from toolwire.server.console.request import LANGUAGES, translate
 from toolwire.store.calls import LogEntry
 from toolwire.store.statistics import UNKNOWN_TOOL, CountedCall
@@ -76,6 +91,10 @@ def count(service, tool, version, code, durations, at):
     for ms in durations:
         counted = CountedCall(UNKNOWN_TOOL if code == 40001 else tool, version)
         service.store.calls.add(LogEntry(at, "app", "", "", "r", tool, version, code, ms, "", "", counted))
+
+
+def as_operator(headers):
+    return Caller("ops", operator=True)
 
 
 class Hotel(NamedTuple):
@@ -250,10 +269,37 @@ async def test_bad_json_for_a_settlement_is_refused_beside_its_field(tab):
     await expect(page.locator("[name=data]")).to_have_value('{"receipt": 7')
 
 
+async def test_a_stopped_api_is_shown_as_down_with_its_cause_and_its_tools(tab, tmp_path):
+    async def api(request):
+        return web.json_response({})
+
+    operation = {"operationId": "hours", "responses": {"200": {"description": "Open."}}}
+    document = {
+        "openapi": "3.1.0",
+        "info": {"title": "M", "version": "1"},
+        "paths": {"/": {"get": operation}},
+    }
+    write(tmp_path / "museum.json", json.dumps(document))
+    async with AsyncExitStack() as stack:
+        async with mock(api) as api_url:
+            settings = f'[sources.museum]\nopenapi = "museum.json"\nbase_url = "{api_url}"'
+            service = Gateway(write(tmp_path / "toolwire.toml", settings)).service
+            url = await stack.enter_async_context(serving(service, authenticate=as_operator))
+            await eventually(lambda: service.sources and service.sources[0].state == "up")
+        await invoke(url, item("museum.hours"))
+        await eventually(lambda: service.sources[0].state == "down")
+        await tab.page.goto(f"{url}/console/sources")
+        card = tab.page.get_by_role("article")
+        await expect(card.locator(".badge")).to_have_text(tab.say("down"))
+        await expect(card.locator(".fault")).to_contain_text(service.sources[0].cause)
+        await card.get_by_role("link", name=tab.say("Tools")).click()
+        await expect(tab.page.locator("tbody .badge")).to_have_text([tab.say("source down")])
+
+
 async def test_a_stopped_server_is_named_and_its_return_noticed(tab):
     def notes(port=0):
         service = service_of(echo_tool(schema={"properties": {"note": {"type": "string"}}}))
-        return serving(service, port, authenticate=lambda headers: Caller("ops", operator=True))
+        return serving(service, port, authenticate=as_operator)
 
     page, alert = tab.page, tab.page.get_by_role("alert")
     await page.clock.install()

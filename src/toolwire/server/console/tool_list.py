@@ -40,7 +40,9 @@ def _page(
     shown = found[(page - 1) * _TOOLS_PER_PAGE : page * _TOOLS_PER_PAGE]
     summaries = request.store.statistics.by_tool(PERIODS["24h"].lookback, [versions.id for versions in shown])
     rows = [(versions, summaries.get(versions.id) or Summary()) for versions in shown]
-    return Page("tools", {"rows": rows, "found": len(found), "total": total, "page": page, "pages": pages})
+    down = {id for source in request.service.sources if source.state == "down" for id in source.tool_ids}
+    values = {"rows": rows, "down": down, "found": len(found), "total": total, "page": page, "pages": pages}
+    return Page("tools", values)
 
 
 def _matches(

@@ -96,8 +96,8 @@ def _spans(calls: Sequence[LoggedCall], start: float, total_ms: float) -> list[S
         return logged[-1] if logged else None
 
     def path_to(call: LoggedCall) -> list[tuple[str, float, int]]:
-        parent = parent_of(call)
-        return [*path_to(parent), (call.lineage, call.at, call.id)] if parent else [("", call.at, call.id)]
+        parent, began = parent_of(call), (by_lineage[call.lineage] if call.lineage else call).at
+        return [*path_to(parent), (call.lineage, began, call.id)] if parent else [("", began, call.id)]
 
     spans = []
     for path, call in sorted((path_to(call), call) for call in calls):
