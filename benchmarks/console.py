@@ -14,6 +14,8 @@ from benchmarks.report import print_table
 
 CALLS = 1_000_000
 TOOLS = 10_000
+NESTED = 2000
+"""The oldest calls, which one call made."""
 LIMIT_MS = 300
 DAYS = 29
 _FAILURES = {40001: "invalid_arguments", 50001: "sold_out", 50002: "deadline"}
@@ -24,6 +26,7 @@ PAGES = {
     "?period=30d": "Volume",
     "/tools": "tool_0",
     "/tools?q=stock+warehouse+99": "tool_1099",
+    "/tools?q=warehouses+7500": "tool_7500",
     "/tools?page=300": "Page 300",
     "/tool?id=tool_0": "text_to_number",
     "/tool?id=tool_0&period=30d": "text_to_number",
@@ -43,6 +46,7 @@ PAGES = {
     "/calls?request=request-7": "tool_",
     "/trace?id=session-7": "request-140",
     "/trace?call=500000": "request-499999",
+    "/trace?call=1000": "Later nested calls",
     "/sources": "no sources",
     "/unknowns": "Nothing to settle",
 }
@@ -94,12 +98,14 @@ def _measure(location: str, rounds: int) -> dict[str, list[float]]:
             return (time.perf_counter() - began) * 1e3
 
         view("/static/console.css", "--accent")  # untimed: the first request of all imports the console
+        print(f"The first search, which builds the index, took {view('/tools?q=stock', 'tool_'):.0f} ms.")
         return {path: [view(path, words) for _ in range(rounds)] for path, words in PAGES.items()}
 
 
 def _seed(location: str) -> str:
     """Tools are called by Zipf's law, and a tenth of the calls are in the last hour. Returns an operator's key."""
     from toolwire import Caller
+    from toolwire.core import lineage
     from toolwire.store.calls import LogEntry
     from toolwire.store.statistics import CountedCall, Mistake
     from toolwire.store.store import Store
@@ -112,6 +118,7 @@ def _seed(location: str) -> str:
         (3600 + (DAYS * 86400) * n / (CALLS - recent) for n in range(CALLS - recent, 0, -1)),
         (3600 * n / recent for n in range(recent, 0, -1)),
     )
+    tree = lineage.new_root()
     slip = (Mistake("quantity", "text_to_number", '"2" → 2'),)
     for n, (rank, code, age) in enumerate(zip(ranks, codes, ages, strict=True)):
         tool, version = f"tool_{rank}", "1.1.0" if rank == 0 and n % 10 == 0 else "1.0.0"
@@ -119,9 +126,9 @@ def _seed(location: str) -> str:
         arguments = f'{{"item_{rank}":"part {n}","quantity":2,"tags":["blue","steel"]}}'
         details = f'{{"reason":"{_FAILURES[code]}","executed":"no"}}' if code in _FAILURES else ""
         counted = CountedCall(tool, version, slip if n % 25 == 0 else ())
-        store.calls.add(
-            LogEntry(now - age, *names, code, chance.lognormvariate(3, 1.2), arguments, details, counted)
-        )
+        place = lineage.child_of(tree, n + 1) if n < NESTED else tree if n == NESTED else ""
+        ms = chance.lognormvariate(3, 1.2)
+        store.calls.add(LogEntry(now - age, *names, code, ms, arguments, details, counted, place))
         if n % 20_000 == 0:
             store.calls.flush()
     store.calls.flush()
