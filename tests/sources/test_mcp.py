@@ -388,7 +388,7 @@ async def test_http_answers_that_are_too_large_or_cut_off(gateway, kind):
 
     async with mock(serve) as url, gateway(url, "[limits]\nresult_bytes = 2_000_000") as access:
         assert (await access.call("s.get", {"size": 10_000_000})).error.reason == "invalid_output"
-        assert (await access.call("s.get", {"size": 1_500_000})).success
+        assert (await access.call("s.get", {"size": 1_500_000})).data == {"result": "x" * 1_500_000}
         error = (await access.call("s.get", {"cut": True})).error
         assert (error.reason, error.executed, error.retryable) == ("connection_lost", "unknown", False)
 

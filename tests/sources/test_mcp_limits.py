@@ -10,8 +10,9 @@ from aiohttp import web
 from tests.sources.test_mcp import SCRIPTED, configure, text
 from tests.support import mock
 from toolwire import Access
+from toolwire.client import budget
 from toolwire.gateway.gateway import Gateway
-from toolwire.sources.mcp import connection, intake, source
+from toolwire.sources.mcp import connection, source
 
 SMALL = "[limits]\nresult_bytes = 100_000"
 NOTICE = {"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": "x"}}
@@ -20,7 +21,7 @@ PING = {"jsonrpc": "2.0", "id": "p", "method": "ping"}
 
 @pytest.fixture(autouse=True)
 def few_values(monkeypatch):
-    monkeypatch.setattr(intake, "MIN_VALUES", 1)
+    monkeypatch.setattr(budget, "MAX_VALUES", 1)
 
 
 async def test_a_childs_floods_and_dense_answers_cost_only_themselves(tmp_path, caplog):
@@ -28,10 +29,10 @@ async def test_a_childs_floods_and_dense_answers_cost_only_themselves(tmp_path, 
     async with Gateway(configure(tmp_path, SCRIPTED, SMALL)) as service, Access(service) as access:
         for stream, line in (("stderr", "."), ("stdout", "."), ("stdout", json.dumps(NOTICE))):
             assert (await access.call("s.say", {"text": f"{line}\n", "times": 10_000, "to": stream})).success
-        numbers = [0] * 7000
+        numbers = [0] * 13_000
         dense = await access.call("s.answer", {"result": {"structuredContent": {"a": numbers}}})
         inside = await access.call("s.answer", {"result": {"content": [text(json.dumps(numbers))]}})
-    assert (dense.error.reason, "limit of 6250 JSON values" in dense.message) == ("invalid_output", True)
+    assert (dense.error.reason, "limit of 12500 JSON values" in dense.message) == ("invalid_output", True)
     assert inside.data == {"result": json.dumps(numbers)}
     assert "limit of 100 lines of output" in caplog.text and "limit of 200 notifications" in caplog.text
     assert 1000 <= caplog.text.count("says: .") < 10_000
@@ -83,8 +84,9 @@ async def test_http_answers_are_bounded_as_they_unpack(tmp_path, caplog, kind):
             in (await access.call("s.get", {"item": "x", "times": 3_000_000})).message
         )
         assert (
-            "limit of 6250 JSON values" in (await access.call("s.get", {"item": [0], "times": 7000})).message
+            "limit of 12500 JSON values"
+            in (await access.call("s.get", {"item": [0], "times": 13_000})).message
         )
-        sound = await access.call("s.get", {"item": ",", "times": 7000, "pings": 200})
-    assert sound.data == {"a": "," * 7000, "n": "1.234567890123456789"}
+        sound = await access.call("s.get", {"item": ",", "times": 13_000, "pings": 200})
+    assert sound.data == {"a": "," * 13_000, "n": "1.234567890123456789"}
     assert ("limit of 5 requests" in caplog.text) == ("stream" in kind)

@@ -12,15 +12,18 @@ from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from toolwire.client.budget import LARGE_BYTES, off_loop
 from toolwire.core.errors import Failure
 from toolwire.core.numbers import decode_with_decimals, may_lose_digits
-from toolwire.core.values import Json, JsonObject
+from toolwire.core.values import Json, JsonObject, encode
 from toolwire.wire.mcp_client import name_of
 
 MAX_TOOLS = 20_000
 """Of one server."""
+
+_STAND_IN = {"toolwire/setAside": True}
 
 
 @dataclass
@@ -33,6 +36,19 @@ class McpExchange:
     """Over HTTP, the JSON of the answer, since the SDK rounds the numbers in it."""
     refusal: Failure | None = None
     """Over HTTP, why the answer was not read to its end."""
+    is_for_tools: bool = False
+    large_result: JsonObject | None = None
+
+    def set_aside(self, message: bytes) -> bytes:
+        """Keeps a large result, and gives the SDK a stand-in, since it would parse it on the loop, and slowly."""
+        if not self.is_for_tools or len(message) <= LARGE_BYTES:
+            return message
+        with suppress(ValueError):
+            answer = from_json(message)
+            if isinstance(answer, dict) and isinstance(answer.get("result"), dict):
+                self.large_result = answer["result"]
+                return encode(answer | {"result": _STAND_IN})
+        return message
 
     async def result_of(self, request: Awaitable[object]) -> JsonObject:
         """Raises `MCPError`."""
@@ -57,9 +73,14 @@ current: ContextVar[McpExchange] = ContextVar("exchange")
 
 async def keep_result(message: Any, send: Callable[[Any], Awaitable[JsonObject]]) -> JsonObject:
     """The SDK's middleware."""
+    if not message.method.startswith("tools/"):
+        return await send(message)
+    exchange = current.get()
+    exchange.is_for_tools = True
     result = await send(message)
-    if message.method.startswith("tools/"):
-        current.get().result = result
+    if result == _STAND_IN:
+        result, exchange.large_result = exchange.large_result or {}, None
+    exchange.result = result
     if message.method == "tools/list" and isinstance(entries := result.get("tools"), list):
         # The SDK learns from a list which arguments go in headers too, but only from one with no odd tool.
         entries = entries if len(entries) <= MAX_TOOLS else []

@@ -93,6 +93,7 @@ class BoundedBody(httpx2.AsyncByteStream):
         if excess := self._intake.excess(message):
             raise _refusal(excess)
         self._exchange.body = message or self._exchange.body
+        message = self._exchange.set_aside(message)
         if not self._has_events:
             return message
         return (

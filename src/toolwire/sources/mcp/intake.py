@@ -8,8 +8,9 @@ from contextlib import suppress
 
 import msgspec
 
-from toolwire.client.budget import MIN_VALUES, has_more_values
+from toolwire.client.budget import require_few_values
 from toolwire.core import messages
+from toolwire.core.errors import Failure
 from toolwire.core.limits import MIB, Limits
 from toolwire.core.values import shorten
 from toolwire.sources.redaction import Redactor
@@ -23,7 +24,6 @@ UNASKED_BYTES = 64 * 1024
 """Of one line of output, notification or request."""
 
 _BURST_SECONDS = 10
-_BYTES_PER_VALUE = 16
 _BYTES_PER_LINE = 256
 _LAST_LINES = 8
 _SLICE_SECONDS = 0.01
@@ -83,7 +83,7 @@ class Intake:
     def __init__(self, source: str, limits: Limits) -> None:
         # Results often come twice, as a value and as escaped text. The pipeline applies the exact limit.
         self.max_bytes = 4 * limits.result_bytes + MIB
-        self.max_values = max(MIN_VALUES, limits.result_bytes // _BYTES_PER_VALUE)
+        self._result_bytes = limits.result_bytes
         self.too_large = messages.text("source.mcp_too_large", limit=self.max_bytes)
         self._notifications = Allowance(source, "notifications", NOTIFICATIONS_A_SECOND)
         self._others = Allowance(source, "requests or unreadable messages", REQUESTS_A_SECOND)
@@ -94,8 +94,10 @@ class Intake:
         """A sentence that names the limit which `message` is past, if any."""
         if len(message) > self.max_bytes:
             return self.too_large
-        if has_more_values(message, self.max_values):
-            return messages.text("client.too_many_values", limit=self.max_values)
+        try:
+            require_few_values(message, self._result_bytes)
+        except Failure as refusal:
+            return refusal.detail.error_msg
         return None
 
     def is_dropped(self, message: bytes) -> bool:
