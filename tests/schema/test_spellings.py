@@ -1,5 +1,6 @@
 """Formats, ranges and nested entries as the authors of tools write them. Expectations are model-labelled."""
 
+import functools
 import json
 
 import jsonschema
@@ -231,6 +232,12 @@ async def test_an_imported_date_takes_its_examples_form_or_else_rfc_3339(schema,
     entry = {"name": "t", "inputSchema": {"type": "object", "properties": {"v": schema}}}
     tool = mcp_client.read_tool(entry | {"annotations": {"readOnlyHint": True}}, echo)
     assert await received(tool, expected) == expected
+
+
+def test_an_imported_schema_that_is_too_deep_costs_only_its_tool():
+    schema = functools.reduce(lambda inner, _: {"items": inner}, range(400), MOMENT)
+    with pytest.raises(ConfigError, match="nesting"):
+        mcp_client.read_tool({"name": "t", "inputSchema": schema}, echo)
 
 
 async def test_a_missing_zone_is_named():

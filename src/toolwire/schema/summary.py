@@ -1,6 +1,7 @@
 """A JSON Schema as the summary that `params_schema` and `toolInputParam` give."""
 
 import functools
+import math
 from collections import deque
 
 from toolwire.core.values import Json, JsonObject, decode, encode
@@ -8,7 +9,7 @@ from toolwire.schema.normalise import each_once
 from toolwire.schema.shape import ABSENT, ALL_TYPES, Graph, Shape, Variant
 
 _MAX_NESTED = 200
-"""Entries below one field. Shared definitions multiply when they are written out, and the schema has the rest."""
+"""Entries below the top-level ones. Shared definitions multiply when they are written out, and the schema has the rest."""
 SUMMARY_TYPES = ("string", "number", "integer", "boolean", "array", "object")
 _PLAIN_OBJECT = frozenset({"type", "properties", "required", "additionalProperties", "description", "title"})
 
@@ -24,9 +25,7 @@ def summarise_parameters(schema: JsonObject | None) -> JsonObject:
             for name, parameter in schema.get("properties", {}).items()
         }
     root = Graph(schema).root
-    if "object" not in root.types:
-        return {"result": _entry(root, required=True)}
-    return {name: _entry(shape, required=required) for name, shape, required in _members(root)}
+    return _entries(_members(root) if "object" in root.types else [("result", root, True)], _MAX_NESTED)
 
 
 def _members(shape: Shape) -> list[tuple[str, Shape, bool]]:
@@ -52,14 +51,15 @@ def _lone_entry(schema: Json, required: bool) -> JsonObject:
 
 @functools.lru_cache(maxsize=1024)
 def _remembered_entry(schema: bytes, required: bool) -> JsonObject:
-    return _entry(Graph(decode(schema)).root, required=required)
+    entry: JsonObject = _entries([("", Graph(decode(schema)).root, required)], math.inf)[""]
+    return entry
 
 
-def _entry(shape: Shape, *, required: bool) -> JsonObject:
+def _entries(fields: list[tuple[str, Shape, bool]], room: float) -> JsonObject:
     """Written level by level, so that the deepest is what is left out. A recursive type is opened once."""
-    top, room = _own_entry(shape, required), _MAX_NESTED
-    waiting: deque[tuple[JsonObject, Shape, frozenset[Shape]]] = deque([(top, shape, frozenset())])
-    while waiting:
+    top = {name: _own_entry(shape, required) for name, shape, required in fields}
+    waiting = deque((top[name], shape, frozenset[Shape]()) for name, shape, _ in fields)
+    while waiting and room:
         entry, shape, above = waiting.popleft()
         is_array = entry["type"] == "array"
         inner = _items(shape) if is_array else _members(shape) if entry["type"] == "object" else []

@@ -56,7 +56,7 @@ def _handler(function: Callable[..., Any], signature: Signature, name: str, thre
             ) from error
 
     def dump_on_loop(value: Any) -> Any:
-        if not signature.writes_result:
+        if not signature.may_be_slow_to_dump(value):
             return dump(value)
         with budget.bounded():
             return dump(value)

@@ -21,11 +21,13 @@ from toolwire.service.hint_schemas import FORMAT_OF, SchemaWriter, note_in
 from toolwire.service.returned import write_result
 from toolwire.service.twins import Twins
 from toolwire.service.type_tree import TypeNode, TypeTree
-from toolwire.service.unions import with_decided_unions
+from toolwire.service.unions import is_recursive, with_decided_unions
 
 Mode = Literal["validation", "serialization"]
 
 _SMALL_BYTES = 4096
+"""Arguments up to this size are quick to convert, unless their type is recursive."""
+
 # While a value is converted: how each of its floats was written, or `None` where two spellings share a float.
 _spellings: contextvars.ContextVar[dict[float, str | None]] = contextvars.ContextVar("spellings")
 
@@ -63,6 +65,18 @@ class Hint:
     def dump(self, value: object) -> Json:
         """A result as JSON, without the fields that this type does not have. Raises `ValueError`."""
         return write_result(value, self._declared)
+
+    def may_be_slow_to_convert(self, size: int) -> bool:
+        return size > _SMALL_BYTES or self._is_recursive
+
+    def may_be_slow_to_dump(self, value: object) -> bool:
+        return self._is_recursive or (
+            self._declared.holds_record and type(value) is not self._declared.flat_class
+        )
+
+    @functools.cached_property
+    def _is_recursive(self) -> bool:
+        return is_recursive(self.core_schema)
 
     @functools.cached_property
     def _declared(self) -> TypeNode:

@@ -101,12 +101,11 @@ class Signature:
         self.input_schema |= {"additionalProperties": False} | ({"$defs": definitions} if definitions else {})
         self.input_schema = without_secret_defaults(self.input_schema)
         self._converted = [entry for entry in self._parameters if entry.convert or entry.make_default]
-        self._runs_pydantic = any(entry.hint for entry in self._parameters)
+        self._hints = [entry.hint for entry in self._parameters if entry.hint]
         self._aliased = [entry for entry in self._parameters if entry.key != entry.name]
         returns, is_whole = declared_data(declaration.returns)
         schema, self._returns = _compile("the result", returns, "serialization", declaration)
         self.output_schema = schema if is_whole else {}
-        self.writes_result = self._returns is not None
         self._reply_returns = self._returns
         if self._returns and not is_whole:
             # Under `User | Reply`, the data of a reply need not be a user.
@@ -117,7 +116,9 @@ class Signature:
 
     def keywords(self, arguments: JsonObject, ctx: Context) -> dict[str, Any]:
         """Valid arguments as the types that the function declared. Raises `Failure` or `budget.Exhausted`."""
-        if not self._runs_pydantic:
+        size = len(encode(arguments)) if self._hints else 0
+        # Starting the budget's clock costs more than a small conversion does.
+        if not any(hint.may_be_slow_to_convert(size) for hint in self._hints):
             keywords = self._convert(arguments)
         else:
             with budget.bounded():
@@ -129,6 +130,9 @@ class Signature:
         for name in self.context_names:
             keywords[name] = ctx
         return keywords
+
+    def may_be_slow_to_dump(self, returned: object) -> bool:
+        return self._returns is not None and self._returns.may_be_slow_to_dump(returned)
 
     def dump(self, returned: Any) -> Any:
         """The returned value as its declared type writes it. A wrong one is left for validation to find.

@@ -84,6 +84,10 @@ def remembering() -> Iterator[None]:
         budget.remaining()  # pydantic takes any exception for a choice that did not fit
 
 
+def is_recursive(schema: CoreSchema) -> bool:
+    return bool(_recursive_names(schema.get("definitions", [])))
+
+
 def _choices(union: CoreSchema) -> list[CoreSchema]:
     return [choice[0] if isinstance(choice, tuple) else choice for choice in union["choices"]]
 

@@ -11,7 +11,7 @@ from toolwire.core.limits import Limits
 from toolwire.core.numbers import LongNumber, holds_long_number, read_number
 from toolwire.core.result import Reply
 from toolwire.core.tool import Effect, Handler, Tool
-from toolwire.core.values import Json, JsonObject, canonical, check_depth, encode, shorten, to_text
+from toolwire.core.values import Json, JsonObject, TooLarge, canonical, check_depth, encode, shorten, to_text
 from toolwire.schema.date_forms import with_date_forms
 from toolwire.schema.normalise import normalise
 from toolwire.schema.shape import Graph, Shape
@@ -21,6 +21,7 @@ from toolwire.wire.message import read_failure
 
 _WRAPPED = "#/properties/result"
 _BLANKS: tuple[tuple[str, Json], ...] = (("type", ""), ("properties", []), ("$defs", []))
+_MAX_SCHEMA_DEPTH = 200
 _MESSAGE_LENGTH = 20_000
 _RPC_REASONS = {
     -32700: "invalid_output",  # how a transport reports an answer that it cannot read
@@ -50,6 +51,10 @@ def read_tool(entry: JsonObject, handler: Handler) -> Tool:
     for key in ("inputSchema", "outputSchema"):
         if not isinstance(entry.get(key), dict | None):
             raise ConfigError(f"Its {key} is not an object.")
+        try:
+            check_depth((entry.get(key),), _MAX_SCHEMA_DEPTH)
+        except TooLarge as error:
+            raise ConfigError(f"Its {key} is not valid: {error}.") from None
     meta, output = _object(entry.get("_meta")), _without_blanks(entry.get("outputSchema"))
     via = meta.get("toolwire/via")
     input_schema = _without_blanks(entry.get("inputSchema")) or {"type": "object"}
