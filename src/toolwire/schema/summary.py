@@ -9,7 +9,7 @@ from toolwire.schema.normalise import each_once
 from toolwire.schema.shape import ABSENT, ALL_TYPES, Graph, Shape, Variant
 
 _MAX_NESTED = 200
-"""Entries below the top-level ones. Shared definitions multiply when they are written out, and the schema has the rest."""
+"""Nested entries. Shared definitions multiply when they are written out, and the schema has the rest."""
 SUMMARY_TYPES = ("string", "number", "integer", "boolean", "array", "object")
 _PLAIN_OBJECT = frozenset({"type", "properties", "required", "additionalProperties", "description", "title"})
 
