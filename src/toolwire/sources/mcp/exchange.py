@@ -14,8 +14,8 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from toolwire.client.budget import LARGE_BYTES, off_loop
 from toolwire.core.errors import Failure
+from toolwire.core.large import LARGE_BYTES, off_loop
 from toolwire.core.numbers import decode_with_decimals, may_lose_digits
 from toolwire.core.values import Json, JsonObject, encode
 from toolwire.wire.mcp_client import name_of

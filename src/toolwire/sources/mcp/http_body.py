@@ -9,8 +9,9 @@ from functools import partial
 
 import httpx2
 
-from toolwire.client.budget import LARGE_BYTES, AnswerBudget, Share
+from toolwire.client.budget import AnswerBudget, Share
 from toolwire.core.errors import Failure, failure
+from toolwire.core.large import LARGE_BYTES
 from toolwire.sources.mcp.exchange import McpExchange
 from toolwire.sources.mcp.intake import Intake, Pace
 

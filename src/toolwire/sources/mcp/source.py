@@ -13,10 +13,10 @@ from mcp import Client, ConnectionClosedError, MCPError
 from mcp.client import Transport
 from mcp.types import Implementation, ToolListChangedNotification
 
-from toolwire.client.budget import LARGE_BYTES, off_loop
 from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, Failure, failure
+from toolwire.core.large import LARGE_BYTES, off_loop
 from toolwire.core.limits import Limits
 from toolwire.core.result import Reply
 from toolwire.core.tool import Tool

@@ -30,9 +30,9 @@ from mcp.types import (
 )
 from pydantic_core import from_json
 
-from toolwire.client.budget import LARGE_BYTES, off_loop
 from toolwire.core import messages
 from toolwire.core.errors import ConfigError
+from toolwire.core.large import LARGE_BYTES, off_loop
 from toolwire.core.limits import Limits
 from toolwire.sources.mcp.child import Child, spawn
 from toolwire.sources.mcp.connection import Unusable
