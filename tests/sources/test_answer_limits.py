@@ -16,6 +16,7 @@ from toolwire.client.budget import AnswerBudget, Share
 from toolwire.core.errors import Failure
 from toolwire.core.limits import MIB
 from toolwire.service import pipeline
+from toolwire.sources.openapi import schemas, source
 from toolwire.sources.upstream_remote import UpstreamRemote
 
 SMALL_RESULTS = f"[limits]\nresult_bytes = {MIB}"
@@ -71,6 +72,16 @@ async def test_updates_cannot_add_tools_without_end(tmp_path, monkeypatch):
     assert asked == [None, ["t0"], ["t1"], None, ["t3"]]
 
 
+async def test_a_documents_tools_are_bounded_together(api, monkeypatch):
+    paths = {f"/{name}": {"get": {"parameters": [parameter("p", "query")]}} for name in "abc"}
+    monkeypatch.setitem(schemas.MAX_SUBSCHEMAS, "input", 1)
+    async with api(one() | {"paths": paths}) as it:
+        assert it.tools.keys() == {"get_a", "get_b"} and "limit of 1 subschemas" in it.health.skipped["get_c"]
+    monkeypatch.setattr(source, "MAX_TOOLS", 2)
+    async with api(one() | {"paths": paths}) as it:
+        assert "limit of 2 operations" in it.health.cause
+
+
 async def test_large_answers_wait_for_room_and_small_ones_never(monkeypatch):
     room = AnswerBudget(MIB)
     with Share(room) as oldest, Share(room) as small:
@@ -102,7 +113,7 @@ async def test_answers_that_fill_their_slice_let_the_loop_turn(monkeypatch):
         order.append("other")
         clock[0] += 1
 
-    await asyncio.gather(room.parse(10_000, slow), room.parse(10_000, slow), other())
+    await asyncio.gather(room.parse(bytes(10_000), slow), room.parse(bytes(10_000), slow), other())
     assert order == ["answer", "other", "answer"]
 
 

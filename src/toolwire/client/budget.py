@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 
 from toolwire.core import messages
 from toolwire.core.errors import failure
-from toolwire.core.large import LARGE_BYTES, off_loop
+from toolwire.core.large import LARGE_BYTES, is_large, off_loop, rest_after
 from toolwire.core.values import MAX_VALUES, count_values
 
 T = TypeVar("T")
@@ -57,8 +57,11 @@ class AnswerBudget:
             self._freed.set()
             self._freed = asyncio.Event()
 
-    async def parse(self, size: int, work: Callable[[], T]) -> T:
-        if size <= LARGE_BYTES:
+    async def parse(self, body: bytes, work: Callable[[], T]) -> T:
+        """Does `work`, whose cost depends on `body`, where and when it holds up nobody else."""
+        if len(body) <= _TRIVIAL_BYTES:
+            return work()
+        if not is_large(body):
             await self._take_turn()
             return work()
         async with self._parsing:
@@ -80,7 +83,7 @@ class AnswerBudget:
     def _end_slice(self, began: float) -> None:
         self._slice_began = None
         if (now := monotonic()) - began >= _SLICE_SECONDS:
-            self._rest_ends = now + _REST_SECONDS
+            self._rest_ends = now + max(_REST_SECONDS, rest_after(now - began))
 
 
 class Share:
@@ -101,9 +104,6 @@ class Share:
         self.size += count
         if self.size > _FREE_BYTES:
             await self._budget.hold(self)
-
-    async def parse(self, work: Callable[[], T]) -> T:
-        return work() if self.size <= _TRIVIAL_BYTES else await self._budget.parse(self.size, work)
 
 
 def require_few_values(body: bytes, max_bytes: int) -> None:

@@ -128,7 +128,7 @@ class Remote:
         with contextlib.closing(stream), contextlib.suppress(aiohttp.ClientError, TimeoutError):
             yield None
             async for data in http.read_events(stream, self._max_list_bytes):
-                yield await self._budget.parse(len(data), partial(self._read_notice, data))
+                yield await self._budget.parse(data, partial(self._read_notice, data))
 
     async def release(self) -> None:
         if self._session is not None:
@@ -173,7 +173,7 @@ class Remote:
             )
             if answer.status != 200:
                 raise _refusal(url, answer)
-            return await share.parse(partial(read, answer.body))
+            return await self._budget.parse(answer.body, partial(read, answer.body))
 
     @staticmethod
     def _unreadable(url: yarl.URL, error: Unreadable) -> Failure:

@@ -14,7 +14,7 @@ from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.envelope import answer_object
 from toolwire.core.errors import Failure, failure
-from toolwire.core.large import LARGE_BYTES, Large, off_loop
+from toolwire.core.large import LARGE_BYTES, Large, is_large, off_loop
 from toolwire.core.result import Problem, Reply, Result
 from toolwire.core.stack_traces import without_stack_trace
 from toolwire.core.tool import Handler
@@ -107,7 +107,7 @@ class ScreenedHandler:
 
 def _is_large(answer: Any) -> bool:
     try:
-        return len(encode(answer)) > LARGE_BYTES
+        return is_large(encode(answer))
     except (ValueError, TypeError, RecursionError):
         return False  # the service refuses it, and names the cause
 

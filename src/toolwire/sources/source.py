@@ -10,6 +10,9 @@ from toolwire.core.limits import Limits
 from toolwire.core.tool import Tool
 from toolwire.sources.redaction import Redactor
 
+MAX_TOOLS = 20_000
+"""Of one source. They are put into the catalog in one step, on the event loop."""
+
 _LATE_ANSWER_SECONDS = 15 * 60.0
 
 

@@ -18,7 +18,7 @@ from toolwire.core.toolset import IDEMPOTENCY, VALIDATION, Listing
 from toolwire.core.values import JsonObject
 from toolwire.schema.output import unwrap_array
 from toolwire.sources.redaction import Redactor
-from toolwire.sources.source import SourceTools, SourceUnavailable, answer_seconds
+from toolwire.sources.source import MAX_TOOLS, SourceTools, SourceUnavailable, answer_seconds
 from toolwire.wire.gbz_access import SUCCESS_FIELDS
 
 _DESCRIBED = [field.name for field in dataclasses.fields(ToolInfo)]
@@ -52,6 +52,8 @@ class UpstreamSource:
         raise SourceUnavailable("Its update stream ended.")
 
     def _offer(self) -> SourceTools:
+        if len(self._tools) > MAX_TOOLS:
+            raise SourceUnavailable(f"It lists more than the limit of {MAX_TOOLS} tools.")
         tools, skipped = [], {}
         for info in self._tools.values():
             try:

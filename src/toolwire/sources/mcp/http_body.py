@@ -79,7 +79,7 @@ class BoundedBody(httpx2.AsyncByteStream):
 
     async def _admitted(self, piece: bytes, pace: Pace) -> bytes:
         began = time.monotonic()
-        admitted = await self._share.parse(partial(self._judge, piece))
+        admitted = await self._budget.parse(piece, partial(self._judge, piece))
         if self._has_events:
             await pace.worked_since(began)
         if len(admitted) > LARGE_BYTES:

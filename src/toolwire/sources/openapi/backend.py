@@ -134,9 +134,13 @@ class Backend:
             if answer.status == 303 and request.method not in ("GET", "HEAD"):
                 return await self._see_other(answer, last, route, ctx, share)
             if answer.status >= 300 and answer.status != 304:
-                raise await share.parse(partial(failure_of, answer, route.plan, route.redactor, stated.get()))
+                raise await self._budget.parse(
+                    answer.body, partial(failure_of, answer, route.plan, route.redactor, stated.get())
+                )
             is_sign_in = last is not request and bool(_SIGN_IN.search(last.path))
-            result = await share.parse(partial(self._result, answer, route.plan, is_sign_in=is_sign_in))
+            result = await self._budget.parse(
+                answer.body, partial(self._result, answer, route.plan, is_sign_in=is_sign_in)
+            )
         if route.lacks_credential and _is_plain_success(result):
             self.health.note_admitted()
         return result
@@ -181,7 +185,9 @@ class Backend:
                 reading, found = await self._follow(onward, route, ctx, share)
         if found is not None and found.status < 300:
             is_sign_in = bool(_SIGN_IN.search(reading.path))
-            return await share.parse(partial(self._result, found, route.plan, is_sign_in=is_sign_in))
+            return await self._budget.parse(
+                found.body, partial(self._result, found, route.plan, is_sign_in=is_sign_in)
+            )
         if is_sign_in or (found is not None and _leads_to_sign_in(found)):
             raise failure("invalid_output", messages.text("source.api_sign_in"), executed="unknown")
         return {"location": location}

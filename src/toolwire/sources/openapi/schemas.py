@@ -22,6 +22,8 @@ from toolwire.sources.openapi.generators import add_description, as_meant, as_na
 logger = logging.getLogger("toolwire")
 
 _PLAIN_NAME = re.compile(r"/(?:components/schemas|definitions)/([A-Za-z0-9_.-]+)")
+MAX_SUBSCHEMAS = {"input": 500_000, "output": 300_000}
+"""Of all tools together. Each tool has a copy of its definitions, and a subschema takes about 1.5 kB of memory."""
 _MAX_BYTES, _MAX_DEPTH = 16 << 20, 190
 
 
@@ -43,9 +45,14 @@ class Schemas:
         self._hiding = "writeOnly" if self._is_output else "readOnly"
         self._definitions: dict[str, _Piece] = {}
         self._undefined: set[str] = set()
+        self._max_total, self._total = MAX_SUBSCHEMAS[direction], 0
 
     def standalone(self, schema: JsonObject, max_size: float = math.inf) -> JsonObject:
         """Past `max_size` subschemas, the farthest definitions admit anything. Raises `Unsupported`."""
+        if self._total > self._max_total:
+            raise Unsupported(
+                f"the operations before it have used up the limit of {self._max_total} subschemas. Split the document"
+            )
         root = self._piece(schema, is_arguments=not self._is_output)
         definitions: JsonObject = {}
         waiting, size = deque(root.uses.items()), root.size
@@ -63,6 +70,7 @@ class Schemas:
             definitions[name] = piece.schema
             waiting.extend(piece.uses.items())
             size += piece.size
+        self._total += size
         return {**root.schema, "$defs": definitions} if definitions else dict(root.schema)
 
     def parts(self, schema: Json) -> list[JsonObject]:

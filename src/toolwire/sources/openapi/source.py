@@ -25,7 +25,7 @@ from toolwire.sources.openapi.security import missing_credential
 from toolwire.sources.openapi.servers import Servers, same_origin
 from toolwire.sources.openapi.syntax import MAX_DOCUMENT_BYTES, parse
 from toolwire.sources.redaction import Redactor
-from toolwire.sources.source import SourceTools, SourceUnavailable
+from toolwire.sources.source import MAX_TOOLS, SourceTools, SourceUnavailable
 
 logger = logging.getLogger("toolwire")
 
@@ -132,6 +132,8 @@ class OpenApiSource:
         except ValueError as error:
             raise self._down(str(error)) from None
         entries, skipped = document.entries()
+        if len(entries) > MAX_TOOLS:
+            raise self._down(f"has more than the limit of {MAX_TOOLS} operations")
         share = max(_MIN_OUTPUT_SUBSCHEMAS, _OUTPUT_SUBSCHEMAS // max(1, len(entries)))
         reader = Reader(document, self._credentials.supplied, share)
         servers = Servers(document, None if isinstance(self._location, Path) else self._location, url)
