@@ -5,12 +5,15 @@ from playwright.async_api import async_playwright
 
 from tests.support import key_for, program, serving
 
+# Without these, the browser spends more time on drawing and on starting processes than on the pages.
+FRUGAL = ["--disable-gpu", "--disable-software-rasterizer", "--disable-site-isolation-trials"]
+
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def browser():
     chromium = program("chromium")
     async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=chromium)
+        yield await playwright.chromium.launch(executable_path=chromium, args=FRUGAL)
 
 
 @asynccontextmanager

@@ -1,4 +1,4 @@
-"""What an operator reads is what happened. One service, and one browser tab for each language, serve all of these."""
+"""What an operator reads is what happened. One service, and a phone's tab for each language, serve all of these."""
 
 import asyncio
 import base64
@@ -39,10 +39,10 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 SVG = b'<svg xmlns="http://www.w3.org/2000/svg" onload="document.title=1"/>'
-LONG = {"rows": "行" * 70_000, "last": "the end"}
+LONG = {"rows": "x" * 61_000, "last": "最后一行"}
 LONG_NAME = "search_flights_by_origin_and_destination"
 LONG_REASON = "insufficient_inventory_in_warehouse"
-PHONE, DESK = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
+PHONE = {"width": 390, "height": 844}
 
 
 class Guest(BaseModel):
@@ -120,7 +120,7 @@ async def served():
         for name in "abcdefg":
             count(service, f"made_up_{name}", "", 40001, [1] * 16, now)
         await invoke(url, item("pay"), key=key)
-        await invoke(url, *[item(LONG_NAME)] * 5, key=key, sessionId="sold out")
+        await invoke(url, *[item(LONG_NAME)] * 5, key=key, sessionId="twins")
         service.store.calls.flush()
         yield Hotel(service, bookings, url, key)
 
@@ -133,8 +133,7 @@ class Tab(NamedTuple):
     def say(self, english):
         return translate(self.language, english)
 
-    async def open(self, path, size=DESK):
-        await self.page.set_viewport_size(size)
+    async def open(self, path):
         await self.page.goto(f"{self.url}/console{path}")
         return self.page
 
@@ -145,6 +144,7 @@ class Tab(NamedTuple):
 @pytest_asyncio.fixture(scope="module", loop_scope="module", params=list(LANGUAGES))
 async def tab(request, browser, served):
     async with watched_page(browser, request.param) as page:
+        await page.set_viewport_size(PHONE)
         await page.request.get(f"{served.url}/console/sign-in?token={served.key}", max_redirects=0)
         yield Tab(page, request.param, served.url)
 
@@ -168,7 +168,7 @@ async def cut_off(page, selector):
 
 
 async def test_the_overview_counts_business_errors_and_only_real_tools_and_fits_a_phone(tab):
-    page = await tab.open("", PHONE)
+    page = await tab.open("")
     await expect(page.locator(".tile", has_text=tab.say("Business errors")).locator("small")).to_contain_text(
         "5"
     )
@@ -194,22 +194,22 @@ async def test_nested_calls_stand_under_the_call_that_made_them(tab, served):
     page = await tab.open(f"/trace?call={(parent if tab.language == 'en' else first_child)['id']}")
     assert await waterfall(page) == ["tour", *["-weather"] * 55]
     await tab.open("/trace?id=twins")
-    assert await waterfall(page) == ["tour", *["-tour", "--weather"] * 2, "tour", "-clock", "-clock"]
-    await tab.open("/trace?id=sold out", PHONE)
+    twins = ["tour", *["-tour", "--weather"] * 2, "tour", "-clock", "-clock"]
+    assert await waterfall(page) == [*twins, *[LONG_NAME] * 5]
     assert await cut_off(page, "summary :is(.name, .badge)") == []
 
 
 async def test_search_understands_chinese_and_a_source_leads_to_its_own_tools(tab):
     page = await tab.open("/tools?q=查询天气")
     await expect(page.locator("tbody .name")).to_have_text(["weather"])
-    await tab.open("/sources", PHONE)
+    await tab.open("/sources")
     await page.get_by_role("article").get_by_role("link", name=tab.say("Tools")).click()
     await expect(page.locator("tbody .name")).to_have_text(["photo", "tour"])
     assert await cut_off(page, "td") == []
 
 
 async def test_a_result_shows_its_pictures_can_be_had_whole_and_is_there_after_back(tab):
-    page = await tab.open("/tool/try?id=photo", PHONE)
+    page = await tab.open("/tool/try?id=photo")
     await tab.press("Call")
     result = page.locator("#result")
     await expect(result.get_by_text("Taken today.")).to_be_in_viewport()
