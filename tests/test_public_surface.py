@@ -54,7 +54,7 @@ def test_every_command_line_in_the_manual_has_only_real_options():
 
 def test_every_option_that_the_manual_names_belongs_to_some_command():
     named = set(re.findall(r"`(?:[a-z]+ )?(--[a-z-]+)", MANUAL))
-    assert named - options_of(COMMAND) == {"--seconds"}  # an option of the benchmarks
+    assert named - options_of(COMMAND) == {"--seconds", "--http"}  # of the benchmarks, and of uvicorn
 
 
 def test_the_reference_names_every_export_and_command():

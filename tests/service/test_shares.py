@@ -2,11 +2,14 @@
 
 import asyncio
 import os
+import re
 import threading
 import time
+from typing import Annotated
 
 import anyio
 import pytest
+from pydantic import Field
 
 from tests.support import echo_tool, eventually, http, invoke, item, key_for, logged, service_of, serving
 from toolwire import Access, Call, Limits, Service, SyncAccess, Tool
@@ -135,7 +138,7 @@ async def test_a_large_request_is_checked_repaired_and_masked_like_any_other():
     }
     async with serving(service := service_of(echo_tool(schema=schema))) as url:
         sent = {"password": "hunter2", "n": "7", "text": "x" * 300_000}
-        good, bad = await invoke(url, item("echo", sent), item("echo", {"n": "many"}))
+        good, bad = await invoke(url, item("echo", sent), item("echo", {"n": "many", "api_key": "hunter2"}))
     assert (good["toolOutputParam"], reasons([bad])) == (sent | {"n": 7}, ["invalid_arguments"])
     assert "hunter2" not in str(logged(service))
 
@@ -214,3 +217,21 @@ def test_a_forked_child_and_its_parent_both_go_on_calling():
                 os._exit(3)
         assert os.waitpid(child, 0)[1] == 0
         assert access.call("getpid").data == {"result": os.getpid()}
+
+
+async def test_a_pattern_of_pythons_own_engine_keeps_its_meaning_and_stops_at_the_budget(monkeypatch):
+    monkeypatch.setattr(budget, "SECONDS", 0.1)
+    service = Service()
+
+    @service.tool(effect="read")
+    async def words(text: Annotated[str, Field(pattern=re.compile(r"^(a|aa)+$|^[a-z]+!$"))]) -> str:
+        return text
+
+    async with Access(service) as access:
+        results = [await access.call("words", {"text": text}) for text in ("aaa", "b!", "b", "a" * 60 + "!")]
+    assert [result.error and result.error.reason for result in results] == [
+        None,
+        None,
+        "invalid_arguments",
+        "too_large",
+    ]

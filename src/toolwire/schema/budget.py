@@ -9,8 +9,7 @@ import math
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias
 
 import jsonschema_rs
@@ -24,7 +23,6 @@ Test: TypeAlias = Callable[[Json], bool]
 SECONDS = 1.0
 PATTERN_OPTIONS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
 
-_current = threading.local()
 _QUICK_BYTES = 32 * 1024
 _LONGEST_SEARCHED_KEY = 1000
 # The validator's own engine takes up to about 10 ns for each character and each counted repetition.
@@ -39,34 +37,46 @@ _IN_CLASS = {r"\d": "0-9", r"\w": "A-Za-z0-9_"}
 _OUTSIDE = {"$": r"\Z", r"\d": "[0-9]", r"\D": "[^0-9]", r"\w": "[A-Za-z0-9_]", r"\W": "[^A-Za-z0-9_]"}
 
 
+class _Budget(threading.local):
+    until: float | None = None
+    """When this thread's budget ends, by its CPU clock. `None` outside `bounded`."""
+
+
+_current = _Budget()
+
+
 class Exhausted(Exception):
     """Checking one value took more than its share."""
 
 
-@contextmanager
-def bounded() -> Iterator[None]:
-    """Counts this thread's CPU time, so a busy machine refuses nothing that an idle one accepts.
+class bounded:
+    """A `with` block that has one budget. A block inside another shares the outer one's.
 
-    A block inside another shares the outer one's budget.
+    It counts this thread's CPU time, so a busy machine refuses nothing that an idle one accepts. The count begins at
+    the first look at `remaining`, since most blocks never look, and reading that clock is a system call.
     """
-    if hasattr(_current, "until"):
-        yield
-        return
-    _current.until = time.thread_time() + SECONDS
-    try:
-        yield
-    except RecursionError:
-        raise Exhausted from None
-    finally:
-        del _current.until
+
+    def __enter__(self) -> None:
+        self._is_outermost = _current.until is None
+        if self._is_outermost:
+            _current.until = math.inf
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._is_outermost:
+            _current.until = None
+            if kind is RecursionError:
+                raise Exhausted from None
 
 
 def remaining() -> float:
     """Raises `Exhausted` when nothing is left."""
-    left: float = _current.until - time.thread_time() if hasattr(_current, "until") else SECONDS
-    if left <= 0:
+    if _current.until is None:
+        return SECONDS
+    now = time.thread_time()
+    _current.until = min(_current.until, now + SECONDS)
+    if _current.until <= now:
         raise Exhausted
-    return left
+    return _current.until - now
 
 
 def _exhaust() -> NoReturn:

@@ -2,10 +2,17 @@
 
 import base64
 import functools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from pydantic_core import PydanticSerializationUnexpectedValue, SchemaSerializer, core_schema
+from pydantic_core import (
+    CoreConfig,
+    PydanticKnownError,
+    PydanticSerializationUnexpectedValue,
+    SchemaSerializer,
+    core_schema,
+)
 
 from toolwire.core import messages
 from toolwire.schema import budget
@@ -114,6 +121,35 @@ def base64_writer(model: Any) -> SchemaSerializer | None:
     schema = dict(model.__pydantic_core_schema__)
     holds_bytes = any(node["type"] == "bytes" for node in schemas_in(schema))
     return SchemaSerializer(writing_base64(schema), _use_prebuilt=False) if holds_bytes else None
+
+
+def with_timed_patterns(schema: CoreSchema, config: CoreConfig | None) -> CoreSchema:
+    """Python's `re` can backtrack for ever, and cannot be stopped. So its patterns run on an engine that can be."""
+    nodes: list[Any] = [*schemas_in(schema), config or {}]
+    engines = {node.get("config", node).get("regex_engine") for node in nodes}
+
+    def change(node: CoreSchema) -> CoreSchema:
+        pattern = node.get("pattern") if node["type"] == "str" else None
+        if pattern is None or (isinstance(pattern, str) and "python-re" not in engines):
+            return node
+        import regex
+
+        text, flags = (pattern, 0) if isinstance(pattern, str) else (pattern.pattern, pattern.flags)
+        compiled = regex.compile(text, sum(getattr(regex, flag.name or "") for flag in re.RegexFlag(flags)))
+        inner = {key: value for key, value in node.items() if key not in ("pattern", "ref")}
+        match = functools.partial(_if_it_matches, compiled)
+        return core_schema.no_info_after_validator_function(match, inner, ref=node.get("ref"))
+
+    return rewritten(schema, change)
+
+
+def _if_it_matches(pattern: Any, text: str) -> str:
+    try:
+        if pattern.search(text, timeout=budget.remaining()):
+            return text
+    except TimeoutError:
+        raise budget.Exhausted from None
+    raise PydanticKnownError("string_pattern_mismatch", {"pattern": pattern.pattern})
 
 
 def metered(schema: CoreSchema) -> CoreSchema:

@@ -16,7 +16,7 @@ from toolwire.core.numbers import LongNumber, holds_long_number
 from toolwire.core.values import Json, JsonObject, encode
 from toolwire.schema.formats import FORMATS
 from toolwire.schema.problems import describe_format
-from toolwire.service.core_schemas import metered, reading_base64, schemas_in
+from toolwire.service.core_schemas import metered, reading_base64, schemas_in, with_timed_patterns
 from toolwire.service.hint_schemas import FORMAT_OF, SchemaWriter, note_in
 from toolwire.service.returned import write_result
 from toolwire.service.twins import Twins
@@ -90,6 +90,7 @@ class Hint:
     def _validator(self, *, is_exact: bool, is_large: bool) -> SchemaValidator:
         if (is_exact, is_large) not in self._validators:
             schema = _guarded(with_decided_unions(self.core_schema), in_union=False)
+            schema = with_timed_patterns(schema, self._config)
             schema = _with_exact_decimals(schema) if is_exact else schema
             schema = metered(schema) if is_large else schema
             self._validators[is_exact, is_large] = SchemaValidator(schema, self._config, _use_prebuilt=False)

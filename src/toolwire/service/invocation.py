@@ -233,8 +233,12 @@ class Invocation(msgspec.Struct, eq=False):
             self.claim.overrun()
 
     def _deadline_failure(self, tool: CompiledTool) -> Failure:
-        # A call in one of these states has not run, and `begin_running` will refuse it.
-        is_unrun = self.state in (State.ACCEPTED, State.CLAIMING)
+        # `begin_running` will refuse a call that has not begun. One that is settling may have had its input refused.
+        is_refused = self.state is State.SETTLING and self.tool is not None and self.context is None
+        is_unrun = is_refused or self.state in (State.ACCEPTED, State.CLAIMING)
+        is_unrun = is_unrun and not (
+            self.claim and self.claim.upstream_store
+        )  # an earlier attempt may have run
         message = messages.text(
             "call.late_unrun"
             if is_unrun

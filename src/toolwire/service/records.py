@@ -31,6 +31,8 @@ class Records:
         """Without a tool there is no telling what is secret, so those of an unknown one are left out."""
         if invocation.versions is None or not (self.with_arguments and invocation.versions.logs_arguments):
             return ""
+        if invocation.request.is_large:  # this runs off the event loop, which `_of_failure` does not
+            arguments = _BY_NAME_ALONE.mask(arguments)
         for tool in invocation.versions.by_version.values():
             if tool.checker.secrets is not None:
                 arguments = tool.checker.secrets.mask(arguments)
@@ -60,7 +62,8 @@ class Records:
 
     def _of_failure(self, invocation: Invocation, result: Result) -> str:
         """Arguments that were refused may hold a secret under a key that the tool does not have."""
-        if invocation.logged_arguments and invocation.input is None and result.code is Code.PARAM_ERROR:
+        is_refused = invocation.input is None and result.code is Code.PARAM_ERROR
+        if is_refused and invocation.logged_arguments and not invocation.request.is_large:
             return self.arguments(invocation, _BY_NAME_ALONE.mask(invocation.call.arguments))
         return invocation.logged_arguments
 
