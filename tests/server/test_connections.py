@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import json
+import resource
 import socket
 
 import pytest
 import uvicorn
 
-from tests.support import app_of, echo_tool, eventually, http, item, key_for, service_of, serving
+from tests.support import app_of, echo_tool, eventually, http, item, key_for, served, service_of, serving
 from toolwire import Limits, Tool
 from toolwire.server.run import listen, url_of
 
@@ -249,3 +250,16 @@ async def test_values_are_counted_before_a_body_is_parsed_and_text_is_one_value(
         ):
             answer = await http(url + path, {"padding": value})
             assert (b"body_values" in answer.body, answer.status == 413) == (is_refused, is_refused)
+
+
+async def test_serve_takes_more_connections_than_the_soft_limit_on_open_files():
+    def lower_the_limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+
+    with served(
+        "toolwire.examples.weather:service", "--store", ":memory:", preexec_fn=lower_the_limit
+    ) as process:
+        async with contextlib.AsyncExitStack() as stack:
+            peers = [await stack.enter_async_context(connected(process.url)) for _ in range(80)]
+            await peers[-1].send(head(start=b"GET /healthz"))
+            assert (await peers[-1].answer())[0] == 200

@@ -137,7 +137,7 @@ async def test_a_large_request_is_checked_repaired_and_masked_like_any_other():
         "properties": {"n": {"type": "integer"}, "password": {"type": "string"}, "text": {}},
     }
     async with serving(service := service_of(echo_tool(schema=schema))) as url:
-        sent = {"password": "hunter2", "n": "7", "text": "x" * 300_000}
+        sent = {"password": "hunter2", "n": "7", "text": "x" * 1_100_000}
         good, bad = await invoke(url, item("echo", sent), item("echo", {"n": "many", "api_key": "hunter2"}))
     assert (good["toolOutputParam"], reasons([bad])) == (sent | {"n": 7}, ["invalid_arguments"])
     assert "hunter2" not in str(logged(service))

@@ -21,7 +21,7 @@ from toolwire.gateway.python_checks import authenticate_of
 from toolwire.gateway.targets import Loaded, is_gateway, load_target
 from toolwire.server.app import create_app
 from toolwire.server.authenticator import Authenticate
-from toolwire.server.run import Server, check_tls, listen, run_loop, url_of
+from toolwire.server.run import Server, allow_many_connections, check_tls, listen, run_loop, url_of
 from toolwire.service.hosting import Hosting
 from toolwire.service.service import Service
 from toolwire.store.database import Unavailable
@@ -46,6 +46,7 @@ class Serving:
 
     def over_http(self, host: str, port: int, workers: int) -> None:
         check_tls(self.tls_cert, self.tls_key)
+        allow_many_connections()
         loaded = self._load()
         has_own_check = self._authenticate(loaded) is not None
         store = loaded.service.store

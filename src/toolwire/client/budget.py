@@ -7,12 +7,11 @@ thread, and the others take turns with the rest of the event loop's work.
 
 import asyncio
 from collections.abc import Callable
-from time import monotonic
 from typing import Self, TypeVar
 
 from toolwire.core import messages
 from toolwire.core.errors import failure
-from toolwire.core.large import LARGE_BYTES, is_large, off_loop, rest_after
+from toolwire.core.large import LARGE_BYTES, Pace, is_large, off_loop
 from toolwire.core.values import MAX_VALUES, count_values
 
 T = TypeVar("T")
@@ -23,7 +22,6 @@ _FREE_BYTES = 128 * 1024
 _ANSWERS_AT_ONCE = 8
 _BYTES_PER_VALUE = 8
 _WAIT_SECONDS = 5.0
-_SLICE_SECONDS, _REST_SECONDS = 0.05, 0.03
 
 
 class AnswerBudget:
@@ -36,8 +34,7 @@ class AnswerBudget:
         self._total = 0
         self._freed = asyncio.Event()
         self._parsing = asyncio.Lock()
-        self._slice_began: float | None = None
-        self._rest_ends = 0.0
+        self._pace = Pace()
 
     async def hold(self, share: "Share") -> None:
         """Waits for room. The oldest answer never waits, so that half-read answers cannot block one another."""
@@ -61,29 +58,13 @@ class AnswerBudget:
         """Does `work`, whose cost depends on `body`, where and when it holds up nobody else."""
         if len(body) <= _TRIVIAL_BYTES:
             return work()
-        if not is_large(body):
-            await self._take_turn()
-            return work()
-        async with self._parsing:
-            parsed = await off_loop(work)
-            await self._take_turn()
-            return parsed
-
-    async def _take_turn(self) -> None:
-        """Once answers have filled a slice of one round of the loop, the rest of them wait for a moment."""
-        while True:
-            now = monotonic()
-            if self._slice_began is None and now >= self._rest_ends:
-                self._slice_began = now
-                asyncio.get_running_loop().call_soon(self._end_slice, now)
-            if self._slice_began is not None and now - self._slice_began < _SLICE_SECONDS:
-                return
-            await asyncio.sleep(_REST_SECONDS)
-
-    def _end_slice(self, began: float) -> None:
-        self._slice_began = None
-        if (now := monotonic()) - began >= _SLICE_SECONDS:
-            self._rest_ends = now + max(_REST_SECONDS, rest_after(now - began))
+        if is_large(body):
+            async with self._parsing:
+                return await off_loop(work)
+        await self._pace.pause()
+        parsed = work()
+        await self._pace.pause()
+        return parsed
 
 
 class Share:

@@ -1,4 +1,7 @@
-"""Answers that are too large to parse, screen or check on the event loop."""
+"""Keeping work whose size a peer chooses from holding the event loop.
+
+A large request or answer is worked on in a thread. Many small pieces of one stay on the loop, and pause now and then.
+"""
 
 import asyncio
 import contextvars
@@ -9,6 +12,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
+from weakref import WeakValueDictionary
+
+import msgspec
 
 from toolwire.core.limits import MIB
 from toolwire.core.values import count_values
@@ -18,7 +24,11 @@ T = TypeVar("T")
 LARGE_BYTES = MIB
 
 _LARGE_VALUES = 100_000
+_TURN_SECONDS = 0.05
 _LONGEST_REST = 0.2
+_THREADS = 4
+
+_busy_owners: WeakValueDictionary[tuple[object, str | None], asyncio.Lock] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,15 +43,50 @@ def is_large(body: bytes) -> bool:
     return len(body) > LARGE_BYTES or count_values(body, _LARGE_VALUES) > _LARGE_VALUES
 
 
-def rest_after(seconds: float) -> float:
+class Pace(msgspec.Struct):
+    """Keeps the work of one request, or of one peer, from holding the loop. Ask `is_due` between its stages.
+
+    Yielding once would not do: another request needs several turns of the loop, and would wait for a stage in each.
+    So work that has had a long turn pauses for long enough to let others finish.
+    """
+
+    _loop: asyncio.AbstractEventLoop | None = None
+    _turn_began: float = 0.0
+    _resume_at: float = 0.0
+
+    def is_due(self) -> bool:
+        """Whether to `pause` now."""
+        now = time.monotonic()
+        if not self._turn_began:
+            self._turn_began = now
+            (self._loop or asyncio.get_running_loop()).call_soon(self._end_turn)
+        elif now - self._turn_began > _TURN_SECONDS:
+            self._turn_began, self._resume_at = now, now + _rest_after(now - self._turn_began)
+        return now < self._resume_at
+
+    async def pause(self) -> None:
+        while self.is_due():  # another part of the work may have woken first, and had a long turn
+            await asyncio.sleep(self._resume_at - time.monotonic())
+
+    def _end_turn(self) -> None:
+        self._turn_began = 0.0
+
+
+async def off_loop(work: Callable[[], T], caller: str | None = None) -> T:
+    """Do `work` in a thread: one piece at a time for each caller, since every busy thread slows the loop.
+
+    Sources' answers, which have no `caller`, share one turn, so that they are parsed no faster than they are checked.
+    """
+    loop = asyncio.get_running_loop()
+    async with _busy_owners.setdefault((loop, caller), asyncio.Lock()):
+        return await loop.run_in_executor(
+            _workers(os.getpid()), contextvars.copy_context().run, _then_rest, work
+        )
+
+
+def _rest_after(seconds: float) -> float:
     """How long to leave the interpreter to other callers after keeping it for `seconds`."""
     return min(seconds / 3, _LONGEST_REST)
-
-
-async def off_loop(work: Callable[[], T]) -> T:
-    """One thread does all such work in order, so that answers are parsed no faster than they are checked."""
-    loop = asyncio.get_running_loop()
-    return await loop.run_in_executor(_worker(os.getpid()), contextvars.copy_context().run, _then_rest, work)
 
 
 def _then_rest(work: Callable[[], T]) -> T:
@@ -50,10 +95,10 @@ def _then_rest(work: Callable[[], T]) -> T:
     try:
         return work()
     finally:
-        time.sleep(rest_after(time.monotonic() - began))
+        time.sleep(_rest_after(time.monotonic() - began))
 
 
 @functools.cache
-def _worker(process_id: int) -> ThreadPoolExecutor:
-    """One for each process, since a fork inherits no thread."""
-    return ThreadPoolExecutor(1, "toolwire-answers")
+def _workers(process_id: int) -> ThreadPoolExecutor:
+    """For each process, since a fork inherits no thread."""
+    return ThreadPoolExecutor(_THREADS, "toolwire-large")

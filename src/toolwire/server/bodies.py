@@ -8,13 +8,12 @@ from typing import Self, TypeVar
 from toolwire.core import messages
 from toolwire.core.caller import Caller
 from toolwire.core.errors import Failure, failure
+from toolwire.core.large import is_large, off_loop
 from toolwire.core.limits import Limits
 from toolwire.core.values import count_values, shorten
 from toolwire.server.http import STALL_SECONDS, Disconnected, Headers, HttpFailure, Receive
 
 Message = TypeVar("Message")
-
-LARGE_BYTES = 256 * 1024
 
 # `calls_in_flight` already bounds the sum of bodies this small.
 _UNCOUNTED_BYTES = 8 * 1024
@@ -83,12 +82,10 @@ class Body:
             self._hold(size + _BYTES_PER_VALUE * checked_values(body, limits))
         elif not size and b"upgrade" in headers and (declared.strip(b"0") or b"transfer-encoding" in headers):
             raise HttpFailure(400, messages.text("http.body_dropped"), (b"connection", b"close"))
-        self.is_large = size > LARGE_BYTES
-        return (
-            await asyncio.to_thread(parse, body, limits.nesting)
-            if self.is_large
-            else parse(body, limits.nesting)
-        )
+        self.is_large = size > _UNCOUNTED_BYTES and is_large(body)
+        if self.is_large:
+            return await off_loop(lambda: parse(body, limits.nesting), self._caller)
+        return parse(body, limits.nesting)
 
     def _hold(self, size: int) -> None:
         held, limit = self._bodies.held, self._bodies.limits.caller_bytes

@@ -19,6 +19,7 @@ from toolwire.server.connection import HttpConnection
 
 _BACKLOG = 4096
 _DRAIN_SECONDS = 60
+_OPEN_FILES = 65_536
 # Longer than a client's or a proxy's idle time, so that they close first and no request meets a closing socket.
 _KEEP_ALIVE_SECONDS = 75
 
@@ -36,6 +37,18 @@ def listen(host: str, port: int) -> socket.socket:
     # asyncio skips this for a socket made this way.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def allow_many_connections() -> None:
+    """Under the usual limit of 1,024 open files, one caller's hung calls would keep all others from connecting."""
+    with contextlib.suppress(
+        ImportError, ValueError, OSError
+    ):  # Windows has no such limit, and macOS a lower cap
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 def url_of(listener: socket.socket, *, tls: bool = False) -> str:

@@ -235,10 +235,8 @@ class Invocation(msgspec.Struct, eq=False):
     def _deadline_failure(self, tool: CompiledTool) -> Failure:
         # `begin_running` will refuse a call that has not begun. One that is settling may have had its input refused.
         is_refused = self.state is State.SETTLING and self.tool is not None and self.context is None
-        is_unrun = is_refused or self.state in (State.ACCEPTED, State.CLAIMING)
-        is_unrun = is_unrun and not (
-            self.claim and self.claim.upstream_store
-        )  # an earlier attempt may have run
+        is_in_doubt = self.claim is not None and bool(self.claim.upstream_store)
+        is_unrun = (is_refused or self.state in (State.ACCEPTED, State.CLAIMING)) and not is_in_doubt
         message = messages.text(
             "call.late_unrun"
             if is_unrun

@@ -14,7 +14,7 @@ from toolwire.core.caller import Caller
 from toolwire.core.catalog import Catalog
 from toolwire.core.delivery import Delivery
 from toolwire.core.errors import Failure, failure, suggest
-from toolwire.core.large import Large, off_loop
+from toolwire.core.large import Large, Pace, off_loop
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
 from toolwire.core.tool import EFFECTS, Effect
@@ -28,7 +28,7 @@ from toolwire.service.invocation import Input, Invocation
 from toolwire.service.observer import observe
 from toolwire.service.records import Records
 from toolwire.service.results import as_failure, checked_result
-from toolwire.service.shares import CallsInFlight, Pace, Rates
+from toolwire.service.shares import CallsInFlight, Rates
 from toolwire.service.sweep import Sweep, current_sweep
 from toolwire.store.store import Store
 
@@ -141,7 +141,7 @@ class Pipeline:
                 await pace.pause()
             versions = self._admit(invocation, share)
             if is_large:
-                await pace.off_loop(self._note_arguments, invocation)
+                await off_loop(lambda: self._note_arguments(invocation), share.caller.name)
             else:
                 self._note_arguments(invocation)
             if needs_claim(invocation, versions):
@@ -153,7 +153,9 @@ class Pipeline:
                 if share.room is not None:
                     share.room.check()
                 if is_large:
-                    tool, checked = await pace.off_loop(self._check_input, invocation, versions)
+                    tool, checked = await off_loop(
+                        lambda: self._check_input(invocation, versions), share.caller.name
+                    )
                 else:
                     tool, checked = self._check_input(invocation, versions)
                 if pace.is_due():

@@ -1,25 +1,15 @@
-"""What one caller, and one request, may take of a process, so that none of them can stop the others."""
+"""What one caller may take of a process, so that it cannot stop the others."""
 
-import asyncio
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from typing import TypeVar, TypeVarTuple
-
-import msgspec
 
 from toolwire.core import messages
 from toolwire.core.caller import Caller
 from toolwire.core.errors import Failure, failure
 
-Arguments = TypeVarTuple("Arguments")
-Value = TypeVar("Value")
-
 _MAX_BUCKETS = 100_000
 _TOOLS_AT_THE_LIMIT = 4
 _RESERVED_CALLS = 16
-_TURN_SECONDS = 0.05
-_LONGEST_PAUSE = 0.1
 
 
 class Rates:
@@ -78,40 +68,3 @@ class CallsInFlight:
                 counts[caller] = count
             else:
                 counts.pop(caller)
-
-
-class Pace(msgspec.Struct):
-    """Keeps one request from holding the event loop. Its calls ask `is_due` between their stages.
-
-    Yielding once would not do: another request needs several turns of the loop, and would wait for a stage in each.
-    So a request that has had a long turn pauses for long enough to let others finish.
-    """
-
-    loop: asyncio.AbstractEventLoop
-    _one_at_a_time: asyncio.Lock | None = None
-    _turn_began: float = 0.0
-    _resume_at: float = 0.0
-
-    def is_due(self) -> bool:
-        """Whether to `pause` now."""
-        now = time.monotonic()
-        if not self._turn_began:
-            self._turn_began = now
-            self.loop.call_soon(self._end_turn)
-        elif now - self._turn_began > _TURN_SECONDS:
-            self._resume_at = now + min((now - self._turn_began) / 5, _LONGEST_PAUSE)
-            self._turn_began = now
-        return now < self._resume_at
-
-    async def pause(self) -> None:
-        while self.is_due():  # another call of the batch may have woken first, and had a long turn
-            await asyncio.sleep(self._resume_at - time.monotonic())
-
-    async def off_loop(self, stage: Callable[[*Arguments], Value], *arguments: *Arguments) -> Value:
-        """Run a stage on a thread. A batch gets one thread, since each more takes the interpreter from the loop."""
-        self._one_at_a_time = self._one_at_a_time or asyncio.Lock()
-        async with self._one_at_a_time:
-            return await asyncio.to_thread(stage, *arguments)
-
-    def _end_turn(self) -> None:
-        self._turn_began = 0.0

@@ -171,7 +171,7 @@ def _scalar(text: str) -> Json:
 def _mapping(items: list[Json]) -> dict[str, Json]:
     mapping = _object(list(zip(map(str, items[::2]), items[1::2], strict=True)))
     merged = mapping.get("<<")
-    bases = merged if isinstance(merged, list) else [merged]
+    bases: list[Json] = merged if isinstance(merged, list) else [merged]
     if not all(isinstance(base, dict) for base in bases):
         return mapping
     del mapping["<<"]
