@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 import threading
+import time
 
 import pytest
 from aiohttp import web
@@ -99,19 +100,17 @@ async def test_large_answers_wait_for_room_and_small_ones_never(monkeypatch):
                 await waiting.grow(6 * MIB)
 
 
-async def test_answers_that_fill_their_slice_let_the_loop_turn(monkeypatch):
-    clock, order, room = [0.0], [], AnswerBudget(MIB)
-    monkeypatch.setattr(budget, "monotonic", lambda: clock[0])
+async def test_answers_that_fill_their_turn_let_others_finish():
+    order, room = [], AnswerBudget(MIB)
 
     def slow():
-        clock[0] += 1
+        time.sleep(0.15)
         order.append("answer")
 
     async def other():
         for _ in range(10):
             await asyncio.sleep(0)
         order.append("other")
-        clock[0] += 1
 
     await asyncio.gather(room.parse(bytes(10_000), slow), room.parse(bytes(10_000), slow), other())
     assert order == ["answer", "other", "answer"]

@@ -79,6 +79,11 @@ def remaining() -> float:
     return _current.until - now
 
 
+def is_used_up() -> bool:
+    """Whether a test within this block may have said no only for lack of time."""
+    return _current.until is not None and _current.until < math.inf and _current.until <= time.thread_time()
+
+
 def _exhaust() -> NoReturn:
     """The validator takes any exception for a mismatch, which `not` would turn into a match."""
     _current.until = 0.0

@@ -19,6 +19,7 @@ from toolwire.core.values import (
     is_too_much_to_parse,
     to_text,
 )
+from toolwire.schema import budget
 from toolwire.schema.secret_text import is_secret_name, usual_spellings
 from toolwire.schema.shape import Graph, Shape, Variant
 from toolwire.schema.structure import escape, walk
@@ -81,7 +82,9 @@ class Secrets:
             if below is None:
                 return MASK
             position = below
-        return _mask(value, position, [])
+        with budget.bounded():
+            masked = _mask(value, position, [])
+            return MASK if budget.is_used_up() else masked
 
     def hidden_in(self, arguments: Json) -> Iterator[Json]:
         """Each value that `mask` hides, and all that is inside it: the very objects, not copies."""

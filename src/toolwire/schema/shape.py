@@ -250,7 +250,7 @@ class Variant:
         for pointer, node in zip(self.pointers, self.nodes, strict=True):
             own = [f"{pointer}/properties/{escape(name)}"] if name in node.get("properties", ()) else []
             for pattern in node.get("patternProperties", ()):
-                if self._pattern_tests[pattern](name):
+                if not self._without_key[pattern].accepts({name: None}):
                     own.append(f"{pointer}/patternProperties/{escape(pattern)}")
             if not own and "additionalProperties" in node:
                 own.append(f"{pointer}/additionalProperties")
@@ -297,6 +297,7 @@ class Variant:
         return [f"{pointer}/{keyword}" for pointer, node in pairs if keyword in node]
 
     @cached_property
-    def _pattern_tests(self) -> dict[str, Callable[[Json], bool]]:
+    def _without_key(self) -> dict[str, Shape]:
+        """For each pattern of keys, the objects that have no such key. A key is thus matched as the validator does."""
         patterns = [pattern for node in self.nodes for pattern in node.get("patternProperties", ())]
-        return {pattern: Graph({"pattern": pattern}).root.accepts for pattern in patterns}
+        return {pattern: Graph({"patternProperties": {pattern: False}}).root for pattern in patterns}
