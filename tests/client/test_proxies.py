@@ -170,7 +170,8 @@ async def test_a_failure_at_the_proxy(proxy, far_away, monkeypatch, scheme, answ
     assert error.executed != "no" or f"{scheme.upper()}_PROXY" in error.error_msg
 
 
-async def test_a_proxys_502_leaves_a_write_in_doubt(tmp_path, proxy, far_away):
-    async with proxy(502), api(tmp_path, document(), None) as it, Access(it.service) as access:
+@pytest.mark.parametrize(("status", "executed"), [(502, "unknown"), (401, "no")])
+async def test_an_answer_that_may_be_the_proxys_says_so(tmp_path, proxy, far_away, status, executed):
+    async with proxy(status), api(tmp_path, document(), None) as it, Access(it.service) as access:
         error = (await access.call("s.say", {})).error
-    assert (error.executed, error.retryable) == ("unknown", False) and "HTTP_PROXY" in error.error_msg
+    assert (error.executed, error.retryable) == (executed, False) and "HTTP_PROXY" in error.error_msg

@@ -208,7 +208,7 @@ def _answering_proxy(session: aiohttp.ClientSession, url: yarl.URL) -> Proxy | N
 
 def naming_proxy(message: str, answer: Answer) -> str:
     """The message about a refusal, with word of the proxy if the refusal may be its own."""
-    if answer.proxy is None or not (answer.status == 403 or answer.status >= 500):
+    if answer.proxy is None or not (answer.status in (401, 403) or answer.status >= 500):
         return message
     return messages.text("client.through_proxy", message=message, variable=answer.proxy.variable)
 
