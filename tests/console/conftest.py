@@ -5,8 +5,16 @@ from playwright.async_api import async_playwright
 
 from tests.support import key_for, program, serving
 
-# Without these, the browser spends more time on drawing and on starting processes than on the pages.
-FRUGAL = ["--disable-gpu", "--disable-software-rasterizer", "--disable-site-isolation-trials"]
+# Without these, the browser spends more time on its own windows and processes than on the pages.
+FRUGAL = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--disable-site-isolation-trials",
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,PreloadTopChromeWebUI,RenderDocument,"
+    # That option replaces Playwright's own, so those of its features that steady a test or stop traffic follow.
+    "PaintHolding,HttpsUpgrades,MediaRouter,OptimizationHints,NetworkTimeServiceQuerying,PreconnectToSearch,"
+    "AimEnabled,LensOverlay,Translate,AutofillServerCommunication,DestroyProfileOnBrowserClose",
+]
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
