@@ -291,7 +291,8 @@ async def test_a_toolwire_upstream_keeps_its_meaning_and_may_restart(gateway, mo
             await eventually(lambda: offers(access, "s.echo"))
             caplog.clear()
         await eventually(lambda: "The MCP server at" in caplog.text)
-        error = (await access.call("s.sell", timeout=2)).error
+        monkeypatch.setattr(source, "RESTART_WAIT_SECONDS", 0.05)
+        error = (await access.call("s.sell")).error
         assert (error.reason, error.executed) == ("unreachable", "no")
 
 

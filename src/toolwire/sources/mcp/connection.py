@@ -110,8 +110,10 @@ class Connection:
     async def listen(self, on_change: Callable[[], None]) -> NoReturn:
         """Ask a server of the stateless generation for list changes. The others send them unasked."""
         while True:
+            has_listened = False
             with suppress(MCPError, SubscriptionLost):
                 async with self._client.listen(tools_list_changed=True) as changes:
+                    has_listened = True
                     try:
                         on_change()  # nothing is replayed
                         async for _ in changes:
@@ -119,6 +121,8 @@ class Connection:
                     finally:
                         on_change()  # a broken stream is the first sign of a dead server
             await asyncio.sleep(_RELISTEN_SECONDS)
+            if has_listened:
+                on_change()  # a server that is stopping ends its streams first, and may still have answered
 
     @property
     def has_calls(self) -> bool:
