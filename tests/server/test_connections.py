@@ -5,13 +5,15 @@ import contextlib
 import json
 import resource
 import socket
+import ssl
 
 import pytest
+import trustme
 import uvicorn
 
 from tests.support import app_of, echo_tool, eventually, http, item, key_for, served, service_of, serving
 from toolwire import Limits, Tool
-from toolwire.server.run import listen, url_of
+from toolwire.server.run import Server, listen, url_of
 
 BODY = json.dumps({"sessionId": "s", "toolInvokeList": [item("echo", {"城": "北京"})]}).encode()
 H2C = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAEAAEAAAAIAAAAB\r\n"
@@ -174,8 +176,26 @@ async def test_a_mounted_app_names_the_cure_when_its_host_drops_a_body():
         ([head(SIZED), BODY[:9]], 408, "0.3 s"),
         ([b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"], 400, "HTTP/1.1"),
         ([head(SIZED, CHUNKED)], 400, "HTTP/1.1"),
+        ([head(b"Transfer-Encoding: gzip, chunked\r\n")], 501, "chunked"),
+        ([head(b"Host: other\r\n")], 400, "Host"),
+        ([head(SIZED, start=b"CONNECT /gbz185") + BODY], 400, "CONNECT"),
+        ([head(b"Content-Length: %b99999999\r\n" % (b"0" * 5000))], 413, "16777216"),
     ],
-    ids=["header", "headers", "target", "trailer", "head", "no body", "half a body", "HTTP/2", "two lengths"],
+    ids=[
+        "header",
+        "headers",
+        "target",
+        "trailer",
+        "head",
+        "no body",
+        "half a body",
+        "HTTP/2",
+        "two lengths",
+        "gzip",
+        "two hosts",
+        "CONNECT",
+        "zeros",
+    ],
 )
 async def test_a_request_past_a_bound_gets_a_refusal_that_names_it(impatient, url, pieces, status, cause):
     async with connected(url) as peer:
@@ -263,3 +283,57 @@ async def test_serve_takes_more_connections_than_the_soft_limit_on_open_files():
             peers = [await stack.enter_async_context(connected(process.url)) for _ in range(80)]
             await peers[-1].send(head(start=b"GET /healthz"))
             assert (await peers[-1].answer())[0] == 200
+
+
+@pytest.mark.parametrize("leaves", ["with a request behind it", "amid the answer"])
+async def test_a_write_whose_answer_never_left_is_abandoned(leaves):
+    runs, gate = [], asyncio.Event()
+
+    async def write(arguments, ctx):
+        runs.append(1)
+        await gate.wait()
+        return "x" * 15_000_000
+
+    async with serving(service := service_of(Tool(name="echo", handler=write))) as url:
+        async with connected(url) as peer:
+            await peer.send(head(SIZED) + BODY + head(start=b"GET /healthz"))
+            await eventually(lambda: runs)
+            if leaves == "amid the answer":
+                gate.set()
+                await peer.reader.read(1)
+        abandoned = "SELECT 1 FROM toolwire_claims WHERE identity IS NOT NULL AND waiter_process IS NULL"
+        await eventually(lambda: service.store.database.query(abandoned), seconds=5)
+        gate.set()
+        assert ((await http(f"{url}/gbz185", BODY)).json["toolResultList"][0]["replayed"], runs) == (
+            True,
+            [1],
+        )
+
+
+async def test_a_flood_of_pipelined_requests_is_answered_up_to_the_bound(url):
+    async with connected(url) as peer:
+        await peer.send(head(start=b"GET /healthz") * 100)
+        assert (await peer.reader.read()).count(b"200 OK") == 64
+
+
+async def test_a_reader_that_stalls_behind_tls_is_dropped_too(impatient, tmp_path):
+    async def large(arguments, ctx):
+        return "x" * 15_000_000
+
+    authority, pem, trusting = trustme.CA(), str(tmp_path / "server.pem"), ssl.create_default_context()
+    authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(pem)
+    authority.configure_trust(trusting)
+    server = Server(app_of(service_of(Tool(name="echo", effect="read", handler=large))), pem)
+    with listen("127.0.0.1", 0) as listener:
+        serving_task = asyncio.create_task(server.serve([listener]))
+        _, writer = await asyncio.open_connection(
+            *listener.getsockname(), ssl=trusting, server_hostname="localhost"
+        )
+        try:
+            writer.write(head(SIZED) + BODY)
+            await eventually(lambda: server.server_state.connections)
+            await eventually(lambda: not server.server_state.connections, seconds=10)
+        finally:
+            writer.transport.abort()
+            server.stop()
+            await serving_task

@@ -11,9 +11,21 @@ import anyio
 import pytest
 from pydantic import Field
 
-from tests.support import echo_tool, eventually, http, invoke, item, key_for, logged, service_of, serving
+from tests.support import (
+    echo_tool,
+    eventually,
+    http,
+    invoke,
+    item,
+    key_for,
+    logged,
+    mock,
+    service_of,
+    serving,
+)
 from toolwire import Access, Call, Limits, Service, SyncAccess, Tool
 from toolwire.schema import budget
+from toolwire.schema.shape import compile_bounded
 
 
 def reasons(results):
@@ -235,3 +247,40 @@ async def test_a_pattern_of_pythons_own_engine_keeps_its_meaning_and_stops_at_th
         "invalid_arguments",
         "too_large",
     ]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"[^\W_]",
+        r"[\W]",
+        r"[\D]",
+        r"\D",
+        ".",
+        r"\s",
+        r"\S",
+        r"[\S]",
+        r"\w",
+        r"\u{1F600}",
+        r"\cM",
+        r"[.$]",
+        r"\.",
+    ],
+)
+def test_a_pattern_means_the_same_whichever_validator_runs_it(pattern):
+    quick, slow = (compile_bounded({"pattern": f"{ahead}^{pattern}$"}) for ahead in ("", "(?!never)"))
+    texts = [*"a_7.$中é٣ \r\n\t\u2028\ufeff\x85\u3000😀", "a\n"]
+    assert [text for text in texts if quick(text) != slow(text)] == []
+
+
+def test_an_access_works_on_one_event_loop_after_another():
+    access = Access(service for service in [service_of(echo_tool())])
+    for number in range(2):
+        assert asyncio.run(access.call("echo", {"n": number})).data == {"n": number}
+
+
+async def test_closing_an_access_gives_a_call_that_waits_for_the_list_a_result():
+    async with mock(lambda request: asyncio.sleep(30)) as url, Access(url, retries=0) as access:
+        call = asyncio.create_task(access.call("echo"))
+        await asyncio.sleep(0.05)
+    assert (await call).error.executed == "no"

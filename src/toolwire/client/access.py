@@ -1,5 +1,6 @@
 """The standard's tool access."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -45,7 +46,9 @@ class Access(Session):
         flat = [
             member
             for target in targets
-            for member in (target if isinstance(target, list | tuple) else [target])
+            for member in (
+                target if isinstance(target, Iterable) and not isinstance(target, str) else [target]
+            )
         ]
         if not flat:
             raise ConfigError("Access needs a URL, a Remote or a Service.")
@@ -54,8 +57,8 @@ class Access(Session):
         self._sources: dict[str, ToolsetSource] = {}
         for target in flat:
             self._take(Remote(target, key=key, ca=ca) if isinstance(target, str) else target)
-        self._open: dict[int, Services] = {}
-        """By process. A forked child must neither use its parent's connections nor close them."""
+        self._open: dict[asyncio.AbstractEventLoop, Services] = {}
+        """Each event loop has its own connections. So has a forked child, which must leave its parent's alone."""
         super().__init__(self._connect, None, Policy(limits or Limits(), retries))
 
     def _take(self, toolset: Any) -> None:
@@ -68,9 +71,9 @@ class Access(Session):
         self._sources[name] = toolset
 
     def _connect(self) -> Services:
-        if (services := self._open.get(os.getpid())) is None:
+        if (services := self._open.get(loop := asyncio.get_running_loop())) is None:
             toolsets = {name: source.fresh() for name, source in self._sources.items()}
-            services = self._open[os.getpid()] = Services(toolsets, self.id)
+            services = self._open[loop] = Services(toolsets, self.id)
         return services
 
     async def __aenter__(self) -> Self:
@@ -82,7 +85,7 @@ class Access(Session):
 
     async def close(self) -> None:
         """Close the connections. Leaving `async with` does this; a later call opens them again."""
-        if services := self._open.pop(os.getpid(), None):
+        if services := self._open.pop(asyncio.get_running_loop(), None):
             await services.close()
 
     def session(self, id: str, context: JsonObject | None = None) -> Session:

@@ -59,7 +59,7 @@ class Services:
     async def ready(self) -> None:
         """Wait until each service has had its chance to send a first list."""
         if not self._first_lists.done():
-            await asyncio.shield(self._first_lists)
+            await asyncio.wait([self._first_lists])
 
     async def tools(self) -> list[ToolInfo]:
         """Raises `Failure` if no service has ever sent a list, so that a fault never looks like no tools."""

@@ -6,7 +6,6 @@ validator, which calls back for each item and runs the slow keywords in Python, 
 
 import functools
 import math
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from typing import Any, NoReturn, TypeAlias
 import jsonschema_rs
 
 from toolwire.core.values import Json, canonical, encode
-from toolwire.schema.normalise import REGEX_TOKEN
+from toolwire.schema.patterns import in_python_syntax, may_backtrack, steps_per_character
 from toolwire.schema.structure import map_subschemas, walk
 
 Test: TypeAlias = Callable[[Json], bool]
@@ -25,16 +24,11 @@ PATTERN_OPTIONS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
 
 _QUICK_BYTES = 32 * 1024
 _LONGEST_SEARCHED_KEY = 1000
-# The validator's own engine takes up to about 10 ns for each character and each counted repetition.
+# A step of the validator's own engine for patterns takes about 10 ns.
 _QUICK_STEPS = 50_000_000
-_REPETITIONS = re.compile(r"([0-9]+),?\}")
 _OF_EACH_MEMBER = ("items", "contains", "unevaluatedItems", "additionalProperties", "propertyNames")
 _OF_LONG_VALUES = frozenset({"pattern", "patternProperties", "uniqueItems"})
 _CALLBACK = "x-toolwire-budget"
-_BACKTRACKS = re.compile(r"\(\?<?[=!]|\\[1-9k]")
-# What ECMA-262 means by these; Python's are wider.
-_IN_CLASS = {r"\d": "0-9", r"\w": "A-Za-z0-9_"}
-_OUTSIDE = {"$": r"\Z", r"\d": "[0-9]", r"\D": "[^0-9]", r"\w": "[A-Za-z0-9_]", r"\W": "[^A-Za-z0-9_]"}
 
 
 class _Budget(threading.local):
@@ -98,8 +92,16 @@ class Meter:
         self._schema = schema
         self._is_needed = any(_has_members_to_check(node) or _OF_LONG_VALUES & node.keys() for node in nodes)
         key_patterns = {pattern for node in nodes for pattern in node.get("patternProperties", ())}
-        self._key_patterns = list(filter(_BACKTRACKS.search, key_patterns))
-        self._may_backtrack = any(_BACKTRACKS.search(str(node.get("pattern", ""))) for node in nodes)
+        self._key_patterns = list(key_patterns)
+        lengths = (
+            _LONGEST_SEARCHED_KEY if may_backtrack(pattern) else _QUICK_STEPS // steps_per_character(pattern)
+            for pattern in key_patterns
+        )
+        self._longest_key = min(lengths, default=0)
+        patterns = [*key_patterns, *(str(node["pattern"]) for node in nodes if "pattern" in node)]
+        self._is_always_slow = any(map(may_backtrack, patterns)) or any(
+            "uniqueItems" in node for node in nodes
+        )
 
     @functools.cached_property
     def schema(self) -> Json:
@@ -110,7 +112,7 @@ class Meter:
         """A test that gives the verdict of `quick`, or raises `Exhausted`."""
         if not self._is_needed:
             return quick
-        slow, is_always_slow = functools.cache(compile_slow), self._may_backtrack or self._key_patterns
+        slow, is_always_slow = functools.cache(compile_slow), self._is_always_slow
         if is_always_slow:
             slow()  # a pattern that cannot be compiled is reported now
 
@@ -118,6 +120,7 @@ class Meter:
             if not is_always_slow and len(encode(value)) < _QUICK_BYTES:
                 return quick(value)
             with bounded():
+                remaining()
                 if self._key_patterns:
                     self._try_keys(value)
                 verdict = slow()(value)
@@ -138,7 +141,7 @@ class Meter:
             members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
             waiting += [member for member in members if isinstance(member, dict | list)]
             for key in value if isinstance(value, dict) else ():
-                if len(key) > _LONGEST_SEARCHED_KEY or remaining() < must_be_left:
+                if len(key) > self._longest_key or remaining() < must_be_left:
                     _exhaust()
                 for matches in self._key_tests:
                     matches(key)
@@ -179,19 +182,18 @@ class _Callback:
 class _Pattern:
     def __init__(self, parent: Json, pattern: str, path: Any) -> None:
         self._pattern = pattern
-        if _BACKTRACKS.search(pattern):
+        if may_backtrack(pattern):
             self._quick_length = -1
             _ = self._search
         else:
             self._matches = _compile_pattern(pattern)
-            repetitions = sorted(map(int, _REPETITIONS.findall(pattern)))[-2:]
-            self._quick_length = _QUICK_STEPS // (math.prod(repetitions) + 2)
+            self._quick_length = _QUICK_STEPS // steps_per_character(pattern)
 
     @functools.cached_property
     def _search(self) -> Callable[..., object]:
         import regex
 
-        return regex.compile(REGEX_TOKEN.sub(_as_python, self._pattern)).search
+        return regex.compile(in_python_syntax(self._pattern)).search
 
     def validate(self, instance: Json) -> None:
         if not isinstance(instance, str):
@@ -200,7 +202,7 @@ class _Pattern:
             seconds = remaining()
             is_quick = len(instance) <= self._quick_length
             is_match = self._matches(instance) if is_quick else self._search(instance, timeout=seconds)
-        except (TimeoutError, Exhausted):
+        except Exception:  # also a pattern that this engine cannot read, which must not pass for a mismatch
             _exhaust()
         if not is_match:
             raise ValueError("no match")
@@ -229,9 +231,3 @@ def _with_integers(value: Json) -> Json:
 
 
 KEYWORDS = {_CALLBACK: _Callback, "pattern": _Pattern, "uniqueItems": _UniqueItems}
-
-
-def _as_python(piece: re.Match[str]) -> str:
-    if piece[0][0] == "[":
-        return re.sub(r"\\.", lambda escape: _IN_CLASS.get(escape[0], escape[0]), piece[0])
-    return _OUTSIDE.get(piece[0], piece[0])

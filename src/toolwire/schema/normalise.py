@@ -19,7 +19,7 @@ _TYPES = {
 }
 TYPE_NAMES = {spelling: name for name, others in _TYPES.items() for spelling in (name, *others)}
 
-REGEX_TOKEN = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|\$", re.DOTALL)
+_REGEX_TOKEN = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|\$", re.DOTALL)
 """One escape, one whole character class, or the end anchor."""
 
 _OWN_NAMES = tuple(name for name in _TYPES if name != "any")
@@ -160,7 +160,7 @@ def _patterns(node: JsonObject) -> None:
         return {r"\A": "^", r"\Z": "$", r"\z": "$"}.get(match[0], match[0])
 
     if isinstance(node.get("pattern"), str):
-        node["pattern"] = REGEX_TOKEN.sub(piece, node["pattern"])
+        node["pattern"] = _REGEX_TOKEN.sub(piece, node["pattern"])
 
 
 def _repeats(node: JsonObject) -> None:

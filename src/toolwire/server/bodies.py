@@ -58,7 +58,7 @@ class Body:
         limits = self._bodies.limits
         if headers.get(b"content-type") != b"application/json":
             _check_content_type(headers.get(b"content-type", b""))
-        declared = headers.get(b"content-length", b"")
+        declared = headers.get(b"content-length", b"").lstrip(b"0")[:30]
         if declared.isdigit() and int(declared) > limits.body_bytes:
             raise _too_large(limits)
         event, chunks, size = await receive(), [], 0
@@ -80,7 +80,7 @@ class Body:
         body = b"".join(chunks)
         if size > min(_UNCOUNTED_BYTES, limits.body_values // 2):
             self._hold(size + _BYTES_PER_VALUE * checked_values(body, limits))
-        elif not size and b"upgrade" in headers and (declared.strip(b"0") or b"transfer-encoding" in headers):
+        elif not size and b"upgrade" in headers and (declared or b"transfer-encoding" in headers):
             raise HttpFailure(400, messages.text("http.body_dropped"), (b"connection", b"close"))
         self.is_large = size > _UNCOUNTED_BYTES and is_large(body)
         if self.is_large:

@@ -5,12 +5,8 @@ client does, and sets no bound on a request's head or on a peer that stalls.
 """
 
 import asyncio
-import http
-import logging
-import re
 import time
 from collections import deque
-from collections.abc import MutableMapping
 from typing import Any, ClassVar
 from urllib.parse import unquote
 
@@ -20,10 +16,9 @@ from uvicorn.server import ServerState
 
 from toolwire.core import messages
 from toolwire.core.limits import MIB
-from toolwire.server.http import STALL_SECONDS, HttpFailure, Scope
+from toolwire.server.exchange import BUFFER_BYTES, STATUS_LINES, Exchange
+from toolwire.server.http import STALL_SECONDS, HttpFailure
 from toolwire.wire.gbz_service import write_refusal
-
-logger = logging.getLogger("toolwire")
 
 HEAD_BYTES = 64 * 1024
 UNSENT_BYTES = 256 * MIB
@@ -31,12 +26,8 @@ UNSENT_BYTES = 256 * MIB
 
 _CHECK_SECONDS = 1.0
 _STOPPING_SECONDS = 3.0
-_UNREAD_BYTES = 64 * 1024
-_STATUS_LINES = {
-    status.value: f"HTTP/1.1 {status} {status.phrase}\r\n".encode() for status in http.HTTPStatus
-}
-_CONTROL = re.compile(rb"[\x00\r\n]")
-_DISCONNECT = {"type": "http.disconnect"}
+_SLOW_PARSE_SECONDS = 0.005
+_MOST_PIPELINED = 64
 
 
 class HttpConnection(asyncio.Protocol):
@@ -51,18 +42,20 @@ class HttpConnection(asyncio.Protocol):
         self.transport: asyncio.Transport
         self.drained: asyncio.Future[None] | None = None
         """Set while the reader is behind."""
+        self.answer_bytes = 0
+        """The size of the answer that is being written."""
         self._config = config
         self._parser = self._new_parser()
-        self._exchanges: deque[_Exchange] = deque()
+        self._exchanges: deque[Exchange] = deque()
         """The first is being answered, and the others were pipelined behind it."""
-        self._arriving: _Exchange | None = None
+        self._arriving: Exchange | None = None
         """The one whose body has not ended."""
         self._target = b""
         self._headers: list[tuple[bytes, bytes]] | None = None
         """Set while a head is arriving."""
         self._upgrade_head = b""
         self._unparsed = self._unsent = 0
-        self._is_paused = self._closes_after_body = False
+        self._is_paused = self._is_resting = self._is_refused = self._closes_after_body = False
         self._heard_at = self._drained_at = time.monotonic()
         self._stop_by = float("inf")
 
@@ -90,16 +83,37 @@ class HttpConnection(asyncio.Protocol):
         del self._parser  # it refers back to this, and a cycle would wait for the collector
 
     def data_received(self, data: bytes) -> None:
-        self._unparsed += len(data)
+        if self._is_refused:
+            return  # reading goes on only so that a disconnect is noticed
+        began, self._unparsed = time.monotonic(), self._unparsed + len(data)
         try:
             while data:
                 data = self._parse(data)
+            if self._unparsed > HEAD_BYTES:
+                self._refuse(_head_too_large())
         except httptools.HttpParserError as error:
             refusal = error.__context__
             if not isinstance(refusal, HttpFailure):
                 refusal = HttpFailure(400, messages.text("http.invalid", cause=refusal or error))
-            return self._refuse(refusal)
-        return self._refuse(_head_too_large()) if self._unparsed > HEAD_BYTES else None
+            self._refuse(refusal)
+        # A body in tiny chunks costs far more to parse than to send.
+        if (seconds := time.monotonic() - began) > _SLOW_PARSE_SECONDS:
+            self._is_resting = True
+            self.loop.call_later(seconds, self._end_rest)
+        if self._is_resting or self._arriving is not None:
+            self.pace_reading()
+
+    def _end_rest(self) -> None:
+        self._is_resting = False
+        self.pace_reading()
+
+    def pace_reading(self) -> None:
+        """Reading pauses for as short as it can, since a connection that is not read shows no disconnect."""
+        pauses = self._is_resting or (self._arriving is not None and len(self._arriving.body) > BUFFER_BYTES)
+        if pauses != self._is_paused and not self.transport.is_closing():
+            self._is_paused = pauses
+            self._heard_at = time.monotonic() if self._arriving else self._heard_at
+            (self.transport.pause_reading if pauses else self.transport.resume_reading)()
 
     def _parse(self, data: bytes) -> bytes:
         """Returns what is left to parse. The parser stops at an offer to upgrade, so that head is parsed again."""
@@ -135,7 +149,10 @@ class HttpConnection(asyncio.Protocol):
         if self._unparsed > HEAD_BYTES and len(self._head(headers)) > HEAD_BYTES:
             raise _head_too_large()
         self._headers, self._unparsed = None, 0
-        if parser.should_upgrade() and method != b"CONNECT":
+        _check_framing(method, version, headers)
+        if len(self._exchanges) >= _MOST_PIPELINED:
+            raise _head_too_large()
+        if parser.should_upgrade():
             self._upgrade_head = self._head([header for header in headers if header[0] != b"upgrade"])
             return
         url = httptools.parse_url(self._target)
@@ -147,17 +164,15 @@ class HttpConnection(asyncio.Protocol):
             "query_string": url.query or b"",
             "headers": headers,
         }
-        self._arriving = _Exchange(self, scope, keep_alive=version == "1.1" and parser.should_keep_alive())
+        self._arriving = Exchange(self, scope, keep_alive=version == "1.1" and parser.should_keep_alive())
         self._exchanges.append(self._arriving)
         if len(self._exchanges) == 1 and not self.transport.is_closing():
             self._start()
-        else:
-            self._pause_reading()
 
     def on_body(self, part: bytes) -> None:
         self._unparsed, self._heard_at = 0, time.monotonic()
-        if self._arriving is not None and self._arriving.add_to_body(part) > _UNREAD_BYTES:
-            self._pause_reading()
+        if self._arriving is not None:
+            self._arriving.add_to_body(part)
 
     def on_message_complete(self) -> None:
         if self._arriving is not None:
@@ -185,24 +200,15 @@ class HttpConnection(asyncio.Protocol):
             self.transport.close()
         elif self._exchanges:
             self._start()
-        self.resume_reading()
-
-    def _pause_reading(self) -> None:
-        if not self._is_paused:
-            self._is_paused = True
-            self.transport.pause_reading()
-
-    def resume_reading(self) -> None:
-        if self._is_paused and len(self._exchanges) <= 1:
-            self._is_paused, self._heard_at = False, time.monotonic()
-            self.transport.resume_reading()
+        if self._is_paused:
+            self.pace_reading()
 
     def pause_writing(self) -> None:
         self.drained = self.loop.create_future()
         unsent = 0
         for connection in reversed(list(self._blocked)):
             if connection.loop is self.loop:
-                unsent += connection.transport.get_write_buffer_size()
+                unsent += connection.answer_bytes
                 if unsent > UNSENT_BYTES:
                     connection.transport.abort()
         self._blocked[self] = None
@@ -224,7 +230,7 @@ class HttpConnection(asyncio.Protocol):
         """One timer for the connection costs less than several for each request."""
         self._timer = self.loop.call_later(_CHECK_SECONDS, self._check_progress)
         now, unsent = time.monotonic(), self.transport.get_write_buffer_size()
-        if not unsent or unsent < self._unsent:
+        if not (unsent or self.drained) or unsent < self._unsent:
             self._drained_at = now
         self._unsent = unsent
         is_arriving = self._headers is not None or (self._arriving is not None and not self._is_paused)
@@ -238,126 +244,35 @@ class HttpConnection(asyncio.Protocol):
             self.transport.close()
 
     def _refuse(self, refusal: HttpFailure) -> None:
-        """End the connection over the request that is arriving. One that is being served is answered first."""
+        """End the connection over the request that is arriving. Earlier ones are answered first."""
+        self._is_refused = True
         if self._exchanges and self._exchanges[0] is not self._arriving:
-            self._exchanges[0].keep_alive = False
+            if self._exchanges[-1] is self._arriving:
+                self._exchanges.pop()
+            self._exchanges[-1].keep_alive = False
             self._headers = self._arriving = None
-            return self._pause_reading()
+            return None
         if not (self.transport.is_closing() or (self._arriving and self._arriving.has_begun_answer)):
             body = write_refusal(refusal)
             head = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n\r\n" % len(
                 body
             )
-            self.transport.write(_STATUS_LINES[refusal.status] + head + body)
+            self.transport.write(STATUS_LINES[refusal.status] + head + body)
         for exchange in self._exchanges:
             exchange.end()
         return self.transport.close()
 
 
+def _check_framing(method: bytes, version: str, headers: list[tuple[bytes, bytes]]) -> None:
+    """Raises `HttpFailure` for what the parser lets through, and a proxy could read in another way."""
+    hosts = 0
+    for name, value in headers:
+        hosts += name == b"host"
+        if name == b"transfer-encoding" and value.lower() != b"chunked":
+            raise HttpFailure(501, messages.text("http.transfer_encoding"))
+    if method == b"CONNECT" or hosts > 1 or (not hosts and version == "1.1"):
+        raise HttpFailure(400, messages.text("http.host"))
+
+
 def _head_too_large() -> HttpFailure:
     return HttpFailure(431, messages.text("http.head_too_large", limit=HEAD_BYTES), reason="too_large")
-
-
-class _Exchange:
-    """One request and its response, as the ASGI app sees them."""
-
-    has_begun_answer = False
-    _is_body_whole = _is_body_read = _is_over = _is_chunked = _has_continued = False
-    _changed: asyncio.Event | None = None
-    _head = b""
-
-    def __init__(self, connection: HttpConnection, scope: Scope, *, keep_alive: bool) -> None:
-        self.keep_alive = keep_alive
-        self._connection = connection
-        self._scope = scope
-        self._body = bytearray()
-
-    async def run(self, app: Any) -> None:
-        try:
-            await app(self._scope, self._receive, self._send)
-        except Exception:
-            logger.exception("Serving a request failed")
-            if not self.has_begun_answer:
-                await self._send({"type": "http.response.start", "status": 500})
-                await self._send({"type": "http.response.body"})
-        finally:
-            if not self._is_over:
-                self._connection.transport.close()
-
-    def add_to_body(self, part: bytes) -> int:
-        """Returns how many bytes wait to be read."""
-        if not self._is_over:
-            self._body += part
-            self._wake()
-        return len(self._body)
-
-    def end_body(self) -> None:
-        self._is_body_whole = True
-        self._wake()
-
-    def end(self) -> None:
-        self._is_over, self._body = True, bytearray()
-        self._wake()
-
-    def _wake(self) -> None:
-        if self._changed is not None:
-            self._changed.set()
-
-    async def _receive(self) -> MutableMapping[str, Any]:
-        while not self._is_over:
-            if self._body or self._is_body_whole != self._is_body_read:
-                body, self._body, self._is_body_read = bytes(self._body), bytearray(), self._is_body_whole
-                self._connection.resume_reading()
-                return {"type": "http.request", "body": body, "more_body": not self._is_body_whole}
-            if self.awaits_continue and not self.has_begun_answer:
-                self._has_continued = True
-                self._connection.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            self._changed = self._changed or asyncio.Event()
-            self._changed.clear()
-            await self._changed.wait()
-        return dict(_DISCONNECT)
-
-    @property
-    def awaits_continue(self) -> bool:
-        if self._is_body_whole or self._has_continued:
-            return False
-        return any(
-            name == b"expect" and value.lower() == b"100-continue" for name, value in self._scope["headers"]
-        )
-
-    async def _send(self, event: MutableMapping[str, Any]) -> None:
-        connection = self._connection
-        if connection.drained is not None:
-            await asyncio.shield(connection.drained)
-        if self._is_over:
-            return
-        if event["type"] == "http.response.start":
-            self._head = self._encode_head(event["status"], event.get("headers", ()))
-            return
-        body, is_last = event.get("body", b""), not event.get("more_body")
-        if self._scope["method"] == "HEAD":
-            body = b""
-        elif self._is_chunked:
-            body = (b"%x\r\n%b\r\n" % (len(body), body) if body else b"") + b"0\r\n\r\n" * is_last
-        self.has_begun_answer = True
-        if not connection.transport.is_closing():
-            connection.transport.writelines((self._head, body))
-        self._head = b""
-        if is_last:
-            self.end()
-            connection.answered()
-
-    def _encode_head(self, status: int, headers: Any) -> bytes:
-        lines, has_length = [_STATUS_LINES[status]], status in (204, 304)
-        for name, value in (*self._connection.server.default_headers, *headers):
-            lines.append(b"%b: %b\r\n" % (name, value))
-            has_length |= name == b"content-length"
-            if _CONTROL.search(value):
-                raise ValueError(f"The header {name!r} has a line break.")
-        if self.awaits_continue:  # the client may never send the body that it announced
-            self.keep_alive = False
-        self._is_chunked = not has_length and self._scope["http_version"] == "1.1"
-        if self._is_chunked:
-            lines.append(b"transfer-encoding: chunked\r\n")
-        lines.append(b"\r\n" if self.keep_alive else b"connection: close\r\n\r\n")
-        return b"".join(lines)

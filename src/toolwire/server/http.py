@@ -37,8 +37,8 @@ class HttpFailure(Failure):
         self.headers = headers
 
 
-class Disconnected(Exception):
-    """The client left before its request was whole."""
+class Disconnected(OSError):
+    """The client left before it was answered."""
 
 
 def route_path(scope: Scope) -> str:

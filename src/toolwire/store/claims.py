@@ -334,6 +334,8 @@ class Claims:
                 if shared_as is None or shared_as not in shared:
                     shared[shared_as] = error or work()
                 answers.append((answer, shared[shared_as]))
+            except Rejected as rejection:
+                answers.append((answer, rejection))
             except Exception as cause:
                 error = Unavailable(str(cause))
                 answers.append((answer, error))
