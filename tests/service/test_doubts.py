@@ -9,6 +9,7 @@ from tests.service.test_resends import outcome
 from tests.support import eventually, http, invoke, item, serving
 from toolwire import Service, Tool, ToolError
 from toolwire.core.errors import Resumable, failure
+from toolwire.core.values import digest
 
 LOST = failure("connection_lost", "lost")
 FORWARDED, BUSY = Resumable(LOST, "upstream"), failure("overloaded", "busy")
@@ -82,7 +83,9 @@ async def test_a_forwarded_write_is_asked_after_under_its_first_onward_key(sourc
         source.service.store.database.query("UPDATE toolwire_claims SET onward_key = NULL")
     await source.by_request_id()
     assert (await source.by_request_id())["success"]
-    assert (source.keys[1] == source.keys[2], source.keys[0] != source.keys[1]) == (True, is_format_1)
+    store = source.service.store
+    [(claim_id,)] = store.database.query("SELECT id FROM toolwire_claims")
+    assert source.keys[1:] == [digest((store.id, claim_id)) if is_format_1 else source.keys[0]] * 2
 
 
 async def test_an_adopter_settles_the_forwarded_claim_that_it_took_over_only_with_a_result(source):
@@ -131,3 +134,11 @@ async def test_a_failure_that_says_it_ran_is_believed_after_a_nested_write(sourc
     source.service.add(Tool(name="outer", handler=outer))
     assert await source.call("outer") == ("invalid_output", "yes", False)
     assert [key is None for key in source.keys] == [False, True]
+
+
+async def test_a_resend_that_loses_the_race_to_resume_leaves_nothing_held(source):
+    source.faults = [FORWARDED]
+    await source.call(idempotencyKey="k")
+    resends = await invoke(source.url, *[item("write", idempotencyKey="k")] * 3, parallel=True)
+    assert (len(source.keys), outcome(resends[0])) == (2, (2, False))
+    await eventually(lambda: not source.service.store.claims.is_pending, seconds=5)

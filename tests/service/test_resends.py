@@ -511,3 +511,37 @@ async def test_a_replay_by_key_whose_answer_is_not_delivered_can_still_be_adopte
     await lone_shop.abandon(url, generated, item("refund", {"order": "A18"}))
     await lone_shop.finish()
     assert outcome(await refund(url)) == (1, True)
+
+
+async def test_calls_that_are_held_wait_only_for_other_requests_that_came_before(lone_shop, monkeypatch):
+    monkeypatch.setattr("toolwire.service.adoption.HOLD_SECONDS", 30)
+    url = await lone_shop.replica()
+    requests, first_gate = [await lone_shop.begin(url)], lone_shop.gate
+    for items, waiting in (([item("refund", A17)] * 2, 2), ([item("refund", A17)], 3)):
+        requests.append(asyncio.create_task(invoke(url, *items, parallel=True)))
+        await eventually(lambda waiting=waiting: lone_shop.count("state = 'waiting'") == waiting)
+    lone_shop.gate = asyncio.Event()
+    first_gate.set()
+    await eventually(lambda: len(lone_shop.runs) == 3, seconds=5)
+    assert lone_shop.count("state = 'waiting'") == 1
+    lone_shop.gate.set()
+    await asyncio.gather(*requests)
+
+
+async def test_a_call_whose_adopted_claim_changed_nothing_knows_again_that_it_has_not_run(
+    lone_shop, monkeypatch
+):
+    monkeypatch.setattr("toolwire.service.adoption.HOLD_SECONDS", 0)
+    url, busy = await lone_shop.replica(), item("refund", A17 | {"fail": "busy"})
+    abandoned, first_gate = await lone_shop.begin(url, busy), lone_shop.gate
+    lone_shop.gate = asyncio.Event()
+    deliberate = await lone_shop.begin(url, busy)
+    monkeypatch.setattr("toolwire.service.adoption.HOLD_SECONDS", 30)
+    abandoned.cancel()
+    await eventually(lone_shop.count_abandoned)
+    resend = asyncio.create_task(invoke(url, busy | {"timeout": 1}))
+    await eventually(lambda: lone_shop.count_abandoned() == 0)
+    first_gate.set()
+    assert outcome((await resend)[0]) == ("deadline", "no", True)
+    lone_shop.gate.set()
+    await deliberate
