@@ -3,13 +3,17 @@ BIN := .venv/bin
 # Modules are compiled when first imported, not when installed, and the tests start hundreds of processes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench local-model node pins
+.PHONY: demo test faults lint bench local-model node pins
 
 demo: .venv-demo/.ready
 	.venv-demo/bin/toolwire demo
 
 test: .venv/.ready
-	$(BIN)/pytest -q -n 4 --dist worksteal
+	$(BIN)/pytest -q -n 4 --dist worksteal --ignore tests/faults
+
+# Kills processes and databases, steps clocks and fills disks.
+faults: .venv/.ready
+	$(BIN)/pytest -q -n 4 --dist worksteal tests/faults
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

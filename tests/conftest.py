@@ -17,6 +17,7 @@ settings.load_profile("seeded")
 def pytest_collection_finish():
     # Walking all that the SDKs import would stall a test for longer than its short deadlines.
     gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(params=["in-process", "http"])

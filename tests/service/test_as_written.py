@@ -531,7 +531,8 @@ async def test_a_fault_deep_in_a_recursive_union_has_its_path():
 
 async def test_conversion_and_writing_stop_at_the_budget(monkeypatch):
     def spend(value):
-        monkeypatch.setattr(budget.time, "thread_time", lambda: 1e9)
+        now = budget.time.thread_time()
+        monkeypatch.setattr(budget.time, "thread_time", lambda: now + 10)
         return value
 
     error = (await call(taking(list[Annotated[int, AfterValidator(spend)]]), {"v": [0] * 5000})).error
@@ -539,6 +540,14 @@ async def test_conversion_and_writing_stop_at_the_budget(monkeypatch):
     monkeypatch.undo()
 
     async def rows() -> list[Line]:
-        return map(spend, [{"fen": 1}])
+        return [Row()] * count
 
+    class Row:
+        fen = property(lambda self: spend(1))
+
+    count = 20
     assert "passed the limit" in (await call(rows)).message
+    count = 1001
+    assert len((await call(rows)).data) == count, (
+        "a long list is written on a thread, however long that takes"
+    )

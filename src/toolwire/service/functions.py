@@ -9,6 +9,8 @@ from typing import Any
 from toolwire.core import messages
 from toolwire.core.context import Context
 from toolwire.core.errors import ConfigError, failure
+from toolwire.core.large import off_loop
+from toolwire.core.result import Reply
 from toolwire.core.tool import Handler, Tool
 from toolwire.core.values import JsonObject, NotJson
 from toolwire.schema import budget
@@ -17,6 +19,8 @@ from toolwire.service.compiled_tool import PrecheckedTool, is_ready_to_serve
 from toolwire.service.other_frameworks import as_tool_error
 from toolwire.service.signature import Signature
 from toolwire.service.threads import ToolThreadPool
+
+_MANY_ITEMS = 1000
 
 
 def function_tool(function: Callable[..., Any], threads: int, **options: Any) -> Tool:
@@ -55,9 +59,9 @@ def _handler(function: Callable[..., Any], signature: Signature, name: str, thre
                 "invalid_output", messages.text("call.output_not_json", tool=name, cause=error)
             ) from error
 
-    def dump_on_loop(value: Any) -> Any:
-        if not signature.may_be_slow_to_dump(value):
-            return dump(value)
+    async def dump_in_time(value: Any, ctx: Context) -> Any:
+        if _has_many_items(value):
+            return await off_loop(lambda: dump(value), ctx.caller.name)
         with budget.bounded():
             return dump(value)
 
@@ -77,14 +81,27 @@ def _handler(function: Callable[..., Any], signature: Signature, name: str, thre
         ]
         try:
             if pool is None:
-                return dump_on_loop(await function(*positional, **keywords))
-            work = functools.partial(contextvars.copy_context().run, run_blocking, positional, keywords)
-            value = await pool.run(work, ctx.caller.name, ctx.remaining)
-            # An async function behind a plain decorator has not run yet.
-            return dump_on_loop(await value) if inspect.isawaitable(value) else value
+                value = await function(*positional, **keywords)
+            else:
+                work = functools.partial(contextvars.copy_context().run, run_blocking, positional, keywords)
+                value = await pool.run(work, ctx.caller.name, ctx.remaining)
+                if not inspect.isawaitable(value):
+                    return value
+                value = await value  # an async function behind a plain decorator has not run yet
+            return await dump_in_time(value, ctx) if signature.may_be_slow_to_dump(value) else dump(value)
         except Exception as error:
             if (converted := as_tool_error(error)) is None:
                 raise
             raise converted from error
 
     return handler
+
+
+def _has_many_items(result: Any) -> bool:
+    """Whether it is a long list, or holds one as a field, as a page of rows does."""
+    result = result.data if isinstance(result, Reply) else result
+    fields = result if isinstance(result, dict) else getattr(result, "__dict__", {})
+    return any(
+        isinstance(part, list | tuple | dict) and len(part) > _MANY_ITEMS
+        for part in (result, *fields.values())
+    )
