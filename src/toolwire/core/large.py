@@ -24,7 +24,7 @@ T = TypeVar("T")
 LARGE_BYTES = MIB
 
 _LARGE_VALUES = 100_000
-_TURN_SECONDS = 0.05
+TURN_SECONDS = 0.05
 _LONGEST_REST = 0.2
 _THREADS = 4
 
@@ -44,7 +44,7 @@ def is_large(body: bytes) -> bool:
 
 
 class Pace(msgspec.Struct):
-    """Keeps the work of one request, or of one peer, from holding the loop. Ask `is_due` between its stages.
+    """Keeps the work of one request, or of one peer, from holding the loop. Await `pause` between its stages.
 
     Yielding once would not do: another request needs several turns of the loop, and would wait for a stage in each.
     So work that has had a long turn pauses for long enough to let others finish.
@@ -54,19 +54,18 @@ class Pace(msgspec.Struct):
     _turn_began: float = 0.0
     _resume_at: float = 0.0
 
-    def is_due(self) -> bool:
-        """Whether to `pause` now."""
-        now = time.monotonic()
-        if not self._turn_began:
-            self._turn_began = now
-            (self._loop or asyncio.get_running_loop()).call_soon(self._end_turn)
-        elif now - self._turn_began > _TURN_SECONDS:
-            self._turn_began, self._resume_at = now, now + _rest_after(now - self._turn_began)
-        return now < self._resume_at
-
     async def pause(self) -> None:
-        while self.is_due():  # another part of the work may have woken first, and had a long turn
-            await asyncio.sleep(self._resume_at - time.monotonic())
+        """Returns at once, unless the work has had a long turn. Another part of it may wake first, and have one too."""
+        while True:
+            now = time.monotonic()
+            if not self._turn_began:
+                self._turn_began = now
+                (self._loop or asyncio.get_running_loop()).call_soon(self._end_turn)
+            elif now - self._turn_began > TURN_SECONDS:
+                self._turn_began, self._resume_at = now, now + rest_after(now - self._turn_began)
+            if now >= self._resume_at:
+                return
+            await asyncio.sleep(self._resume_at - now)
 
     def _end_turn(self) -> None:
         self._turn_began = 0.0
@@ -84,7 +83,7 @@ async def off_loop(work: Callable[[], T], caller: str | None = None) -> T:
         )
 
 
-def _rest_after(seconds: float) -> float:
+def rest_after(seconds: float) -> float:
     """How long to leave the interpreter to other callers after keeping it for `seconds`."""
     return min(seconds / 3, _LONGEST_REST)
 
@@ -95,7 +94,7 @@ def _then_rest(work: Callable[[], T]) -> T:
     try:
         return work()
     finally:
-        time.sleep(_rest_after(time.monotonic() - began))
+        time.sleep(rest_after(time.monotonic() - began))
 
 
 @functools.cache

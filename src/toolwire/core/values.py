@@ -136,7 +136,7 @@ def too_deep(limit: int) -> TooLarge:
 
 def check_depth(values: Sequence[Json], limit: int, *, source: bytes | None = None) -> None:
     """Refuse values nested past `limit`. `source` is their JSON: few brackets in it spare the walk."""
-    if source is not None and source.count(b"{") + source.count(b"[") <= limit:
+    if source is not None and (len(source) <= 2 * limit or source.count(b"{") + source.count(b"[") <= limit):
         return
     level = [value for value in values if type(value) in (dict, list)]
     for _ in range(limit):

@@ -188,7 +188,7 @@ class App:
         scope, headers, receive, send = exchange
         service = self._service
         caller = await self._authenticator.authenticate(scope, headers)
-        with self._bodies.of(caller) as body:
+        with Body(self._bodies, caller) as body:
             asked = await body.read(headers, receive, gbz_service.read_request)
             if isinstance(asked, gbz_service.InvokeRequest):
                 with Delivery() as asked.request.delivery:
@@ -210,7 +210,7 @@ class App:
     async def _function_call(self, exchange: HttpExchange) -> None:
         scope, headers, receive, send = exchange
         caller = await self._authenticator.authenticate(scope, headers)
-        with self._bodies.of(caller) as body:
+        with Body(self._bodies, caller) as body:
             request = await body.read(headers, receive, function_call.read_request)
             with Delivery() as request.delivery:
                 [result] = await self._invoke(request, caller, exchange, body)

@@ -25,10 +25,8 @@ class Bodies:
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
+        self.uncounted_bytes = min(_UNCOUNTED_BYTES, limits.body_values // 2, limits.body_bytes)
         self.held: Counter[str] = Counter()
-
-    def of(self, caller: Caller) -> "Body":
-        return Body(self, caller.name)
 
 
 class Body:
@@ -36,9 +34,9 @@ class Body:
 
     __slots__ = ("_bodies", "_caller", "_held", "is_large")
 
-    def __init__(self, bodies: Bodies, caller: str) -> None:
+    def __init__(self, bodies: Bodies, caller: Caller) -> None:
         self._bodies = bodies
-        self._caller = caller
+        self._caller = caller.name
         self._held = 0
         self.is_large = False
 
@@ -58,10 +56,13 @@ class Body:
         limits = self._bodies.limits
         if headers.get(b"content-type") != b"application/json":
             _check_content_type(headers.get(b"content-type", b""))
-        declared = headers.get(b"content-length", b"").lstrip(b"0")[:30]
-        if declared.isdigit() and int(declared) > limits.body_bytes:
+        declared = headers.get(b"content-length", b"").lstrip(b"0")
+        if declared.isdigit() and int(declared[:30]) > limits.body_bytes:
             raise _too_large(limits)
         event, chunks, size = await receive(), [], 0
+        body: bytes = event.get("body", b"")
+        if 0 < len(body) <= self._bodies.uncounted_bytes and not event.get("more_body"):
+            return parse(body, limits.nesting)
         while True:
             if event["type"] == "http.disconnect":
                 raise Disconnected
@@ -78,7 +79,7 @@ class Body:
             except TimeoutError:
                 raise HttpFailure(408, messages.text("http.stalled", seconds=STALL_SECONDS)) from None
         body = b"".join(chunks)
-        if size > min(_UNCOUNTED_BYTES, limits.body_values // 2):
+        if size > self._bodies.uncounted_bytes:
             self._hold(size + _BYTES_PER_VALUE * checked_values(body, limits))
         elif not size and b"upgrade" in headers and (declared or b"transfer-encoding" in headers):
             raise HttpFailure(400, messages.text("http.body_dropped"), (b"connection", b"close"))

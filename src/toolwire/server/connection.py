@@ -5,6 +5,7 @@ client does, and sets no bound on a request's head or on a peer that stalls.
 """
 
 import asyncio
+import functools
 import time
 from collections import deque
 from typing import Any, ClassVar
@@ -63,7 +64,7 @@ class HttpConnection(asyncio.Protocol):
         self.transport = transport
         self.server.connections.add(self)  # type: ignore[arg-type]
         peer, own = (transport.get_extra_info(side) for side in ("peername", "sockname"))
-        self._scope = {
+        self._scope: dict[str, Any] = {
             "type": "http",
             "asgi": {"version": "3.0", "spec_version": "2.3"},
             "scheme": "https" if transport.get_extra_info("sslcontext") else "http",
@@ -155,15 +156,9 @@ class HttpConnection(asyncio.Protocol):
         if parser.should_upgrade():
             self._upgrade_head = self._head([header for header in headers if header[0] != b"upgrade"])
             return
-        url = httptools.parse_url(self._target)
-        scope = self._scope | {
-            "method": method.decode(),
-            "http_version": version,
-            "path": unquote((url.path or b"/").decode()),
-            "raw_path": url.path,
-            "query_string": url.query or b"",
-            "headers": headers,
-        }
+        scope = self._scope.copy()
+        scope["method"], scope["http_version"], scope["headers"] = method.decode(), version, headers
+        scope["path"], scope["raw_path"], scope["query_string"] = _split(self._target)
         self._arriving = Exchange(self, scope, keep_alive=version == "1.1" and parser.should_keep_alive())
         self._exchanges.append(self._arriving)
         if len(self._exchanges) == 1 and not self.transport.is_closing():
@@ -187,9 +182,9 @@ class HttpConnection(asyncio.Protocol):
         return b"\r\n".join([line, *map(b": ".join, headers), b"", b""])
 
     def _start(self) -> None:
-        task = self.loop.create_task(self._exchanges[0].run(self._config.loaded_app))
-        self.server.tasks.add(task)
-        task.add_done_callback(self.server.tasks.discard)
+        exchange = self._exchanges[0]
+        exchange.task = self.loop.create_task(exchange.run(self._config.loaded_app))
+        self.server.tasks.add(exchange.task)
 
     def answered(self) -> None:
         """What is left of that request's body is read and dropped, since a client may send it all before it reads."""
@@ -261,6 +256,12 @@ class HttpConnection(asyncio.Protocol):
         for exchange in self._exchanges:
             exchange.end()
         return self.transport.close()
+
+
+@functools.lru_cache(maxsize=32)
+def _split(target: bytes) -> tuple[str, bytes, bytes]:
+    url = httptools.parse_url(target)
+    return unquote((url.path or b"/").decode()), url.path or b"/", url.query or b""
 
 
 def _check_framing(method: bytes, version: str, headers: list[tuple[bytes, bytes]]) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import http
 import logging
-import re
 from collections.abc import MutableMapping
 from typing import Any, Protocol
 
@@ -15,7 +14,6 @@ logger = logging.getLogger("toolwire")
 
 BUFFER_BYTES = 64 * 1024
 STATUS_LINES = {status.value: f"HTTP/1.1 {status} {status.phrase}\r\n".encode() for status in http.HTTPStatus}
-_CONTROL = re.compile(rb"[\x00\r\n]")
 _DISCONNECT = {"type": "http.disconnect"}
 
 
@@ -35,6 +33,7 @@ class Connection(Protocol):
 class Exchange:
     """One request and its response, as the ASGI app sees them."""
 
+    task: asyncio.Task[None]
     has_begun_answer = False
     _is_body_whole = _is_body_read = _is_over = _is_chunked = _has_continued = False
     _changed: asyncio.Event | None = None
@@ -57,6 +56,8 @@ class Exchange:
                 await self._send({"type": "http.response.start", "status": 500})
                 await self._send({"type": "http.response.body"})
         finally:
+            self._connection.server.tasks.discard(self.task)
+            del self.task  # it refers back to this
             if not self._is_over:
                 self._connection.transport.close()
 
@@ -119,23 +120,24 @@ class Exchange:
                 if event.get("body"):
                     raise Disconnected
                 return
-            transport.writelines((self._head, body[start : start + BUFFER_BYTES]))
+            transport.write(self._head + body[start : start + BUFFER_BYTES])
             self._head = b""
         if is_last:
             self.end()
             connection.answered()
 
     def _encode_head(self, status: int, headers: Any) -> bytes:
-        lines, has_length = [STATUS_LINES[status]], status in (204, 304)
-        for name, value in (*self._connection.server.default_headers, *headers):
-            lines.append(b"%b: %b\r\n" % (name, value))
-            has_length |= name == b"content-length"
-            if _CONTROL.search(value):
-                raise ValueError(f"The header {name!r} has a line break.")
-        if self.awaits_continue:  # the client may never send the body that it announced
+        lines = [b"%b: %b\r\n" % header for header in (*self._connection.server.default_headers, *headers)]
+        fields = b"".join(lines)
+        if fields.count(b"\n") + fields.count(b"\r") != 2 * len(lines):
+            raise ValueError("A header has a line break.")
+        if (
+            not self._is_body_whole and self.awaits_continue
+        ):  # the client may never send the body that it announced
             self.keep_alive = False
-        self._is_chunked = not has_length and self._scope["http_version"] == "1.1"
-        if self._is_chunked:
-            lines.append(b"transfer-encoding: chunked\r\n")
-        lines.append(b"\r\n" if self.keep_alive else b"connection: close\r\n\r\n")
-        return b"".join(lines)
+        has_length = (
+            b"\ncontent-length:" in fields or fields.startswith(b"content-length:") or status in (204, 304)
+        )
+        if not has_length and self._scope["http_version"] == "1.1":
+            self._is_chunked, fields = True, fields + b"transfer-encoding: chunked\r\n"
+        return STATUS_LINES[status] + fields + (b"\r\n" if self.keep_alive else b"connection: close\r\n\r\n")

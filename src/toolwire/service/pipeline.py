@@ -1,8 +1,8 @@
 """The path of every call, from whichever entrance."""
 
 import asyncio
-import functools
 import time
+from functools import partial
 from typing import Protocol
 
 import msgspec
@@ -14,7 +14,7 @@ from toolwire.core.caller import Caller
 from toolwire.core.catalog import Catalog
 from toolwire.core.delivery import Delivery
 from toolwire.core.errors import Failure, failure, suggest
-from toolwire.core.large import Large, Pace, off_loop
+from toolwire.core.large import TURN_SECONDS, Large, Pace, off_loop, rest_after
 from toolwire.core.limits import Limits
 from toolwire.core.result import Result
 from toolwire.core.tool import EFFECTS, Effect
@@ -53,8 +53,9 @@ class _Share(msgspec.Struct):
     request: Request
     caller: Caller
     sweep: Sweep
-    pace: Pace
     is_observed: bool
+    pace: Pace | None = None
+    """For a batch or a large request, whose stages could together hold the loop for long."""
     room: Room | None = None
     """For the results of a batch."""
     suggestions: dict[str, str] = {}
@@ -82,18 +83,23 @@ class Pipeline:
                 return await self.invoke(request, caller)
         calls, sweep = request.calls, current_sweep()
         is_observed = self._observes_all or request.trace_parent is not None or is_tracing()
-        share = _Share(request, caller, sweep, Pace(sweep.loop), is_observed)
+        share = _Share(request, caller, sweep, is_observed)
+        if request.is_large:
+            share.pace = Pace(sweep.loop)
         if len(calls) > 1:
             check_batch(request, self.limits)
         try:
-            self._admit_request(request, caller)
+            if len(self.invocations) >= self.limits.calls_in_flight:
+                self._require_room(request, caller)
+            self._rates.spend(caller, len(calls))
         except Failure as refusal:
             for call in calls:
                 self._start(share, call, refusal, None)
             raise
         if len(calls) == 1 and not calls[0].input_from:
             return [await self._start(share, calls[0], None, None)]
-        share.room, start = Room(self.limits.batch_bytes), functools.partial(self._start, share)
+        share.pace, share.room = Pace(sweep.loop), Room(self.limits.batch_bytes)
+        start = partial(self._start, share)
         return await run_batch(request, start, lambda call: self.effect_of(call) == "read", share.room)
 
     async def drain(self, timeout: float) -> None:
@@ -103,17 +109,15 @@ class Pipeline:
         if on_this_loop := [task for task in tasks if task is not None and task.get_loop() is loop]:
             await asyncio.wait(on_this_loop, timeout=timeout)
 
-    def _admit_request(self, request: Request, caller: Caller) -> None:
+    def _require_room(self, request: Request, caller: Caller) -> None:
         """A request none of whose calls has room is refused whole, so that HTTP can say 503."""
         refusal = None
-        if len(self.invocations) >= self.limits.calls_in_flight:
-            for call in request.calls:
-                versions = self._catalog.find(call.tool)
-                if not (refusal := versions and self._in_flight.refusal(caller.name, versions.id)):
-                    break
+        for call in request.calls:
+            versions = self._catalog.find(call.tool)
+            if not (refusal := versions and self._in_flight.refusal(caller.name, versions.id)):
+                return
         if refusal:
             raise refusal
-        self._rates.spend(caller, len(request.calls))
 
     def _start(
         self, share: _Share, call: Call, refusal: Failure | None, chained: Chained
@@ -132,41 +136,29 @@ class Pipeline:
         return answer
 
     async def _execute(self, invocation: Invocation, share: _Share) -> None:
-        """Each stage may take long for a large input, so the request's pace is checked between them."""
         claim: ClaimedCall | None = None
         outcome: Result | Failure | None = None
-        pace, is_large = share.pace, share.request.is_large
         try:
-            if pace.is_due():
-                await pace.pause()
-            versions = self._admit(invocation, share)
-            if is_large:
-                await off_loop(lambda: self._note_arguments(invocation), share.caller.name)
+            if share.pace is None:
+                versions = self._admit(invocation, share)
             else:
-                self._note_arguments(invocation)
+                versions = await self._admit_in_turn(invocation, share, share.pace)
             if needs_claim(invocation, versions):
                 claim = ClaimedCall(invocation, versions, self._service.store, self.limits, self._targets)
                 outcome = await claim.acquire()
-            if pace.is_due():
-                await pace.pause()
             if outcome is None:
-                if share.room is not None:
-                    share.room.check()
-                if is_large:
-                    tool, checked = await off_loop(
-                        lambda: self._check_input(invocation, versions), share.caller.name
-                    )
-                else:
+                if share.pace is None:
+                    began = time.monotonic()
                     tool, checked = self._check_input(invocation, versions)
-                if pace.is_due():
-                    await pace.pause()
+                    if (seconds := time.monotonic() - began) > TURN_SECONDS:
+                        await asyncio.sleep(rest_after(seconds))
+                else:
+                    tool, checked = await self._check_in_turn(invocation, versions, share, share.pace)
                 returned = await tool.handler(checked.arguments, invocation.begin_running(tool))
-                if pace.is_due():
-                    await pace.pause()
+                if share.pace is not None:
+                    await share.pace.pause()
                 if type(returned) is Large:
-                    outcome = await off_loop(
-                        functools.partial(checked_result, returned.answer, tool, self.limits)
-                    )
+                    outcome = await off_loop(partial(checked_result, returned.answer, tool, self.limits))
                 else:
                     outcome = checked_result(returned, tool, self.limits)
         except (KeyboardInterrupt, GeneratorExit):
@@ -186,18 +178,40 @@ class Pipeline:
 
     def _admit(self, invocation: Invocation, share: _Share) -> ToolVersions[CompiledTool]:
         """From the moment that it has `versions`, a call counts as in flight."""
+        request, caller = share.request, share.caller.name
         versions = self._authorise(invocation.call.tool, share)
-        refusal = self._in_flight.refusal(share.caller.name, versions.id)
+        is_crowded = len(self.invocations) > self.limits.calls_in_flight
+        refusal = self._in_flight.refusal(caller, versions.id) if is_crowded else None
         invocation.versions = versions
-        self._in_flight.count(share.caller.name, versions.id, 1)
+        self._in_flight.count(caller, versions.id, 1)
         if refusal is not None:
             raise refusal
-        if invocation.request.parent is not None:
-            self._check_nesting(versions, invocation.request.parent)
+        if request.parent is not None:
+            self._check_nesting(versions, request.parent)
+        if not request.is_large:
+            invocation.logged_arguments = self._records.arguments(invocation, invocation.call.arguments)
         return versions
 
-    def _note_arguments(self, invocation: Invocation) -> None:
-        invocation.logged_arguments = self._records.arguments(invocation, invocation.call.arguments)
+    async def _admit_in_turn(
+        self, invocation: Invocation, share: _Share, pace: Pace
+    ) -> ToolVersions[CompiledTool]:
+        await pace.pause()
+        versions = self._admit(invocation, share)
+        if share.request.is_large:
+            mask = partial(self._records.arguments, invocation, invocation.call.arguments)
+            invocation.logged_arguments = await off_loop(mask, share.caller.name)
+        return versions
+
+    async def _check_in_turn(
+        self, invocation: Invocation, versions: ToolVersions[CompiledTool], share: _Share, pace: Pace
+    ) -> tuple[CompiledTool, Input]:
+        await pace.pause()
+        if share.room is not None:
+            share.room.check()
+        check = partial(self._check_input, invocation, versions)
+        checked = await off_loop(check, share.caller.name) if share.request.is_large else check()
+        await pace.pause()
+        return checked
 
     def _check_input(
         self, invocation: Invocation, versions: ToolVersions[CompiledTool]

@@ -1,7 +1,6 @@
 """What one caller may take of a process, so that it cannot stop the others."""
 
 import time
-from collections import Counter, defaultdict
 
 from toolwire.core import messages
 from toolwire.core.caller import Caller
@@ -46,25 +45,22 @@ class CallsInFlight:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._by_tool: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        self._by_caller: Counter[str] = Counter()
+        self._counts: dict[tuple[str, str], int] = {}
 
     def refusal(self, caller: str, tool_id: str) -> Failure | None:
         """Why one more such call cannot be taken, if it cannot."""
-        count = self._by_tool[tool_id].get(caller, 0)
+        count, limit_in_all = self._counts.get((caller, tool_id), 0), _TOOLS_AT_THE_LIMIT * self._limit
         if count >= self._limit:
             message = messages.text("call.overloaded", caller=caller, tool=tool_id, limit=self._limit)
-        elif count >= _RESERVED_CALLS and self._by_caller[caller] >= _TOOLS_AT_THE_LIMIT * self._limit:
-            message = messages.text(
-                "call.caller_overloaded", caller=caller, limit=_TOOLS_AT_THE_LIMIT * self._limit
-            )
+        elif count >= _RESERVED_CALLS and self._total_of(caller) >= limit_in_all:
+            message = messages.text("call.caller_overloaded", caller=caller, limit=limit_in_all)
         else:
             return None
         return failure("overloaded", message, retry_after=0.5)
 
     def count(self, caller: str, tool_id: str, change: int) -> None:
-        for counts in (self._by_tool[tool_id], self._by_caller):
-            if count := counts.get(caller, 0) + change:
-                counts[caller] = count
-            else:
-                counts.pop(caller)
+        if count := self._counts.pop((caller, tool_id), 0) + change:
+            self._counts[caller, tool_id] = count
+
+    def _total_of(self, caller: str) -> int:
+        return sum(count for (name, _), count in self._counts.copy().items() if name == caller)

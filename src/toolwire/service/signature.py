@@ -118,7 +118,7 @@ class Signature:
         """Valid arguments as the types that the function declared. Raises `Failure` or `budget.Exhausted`."""
         size = len(encode(arguments)) if self._hints else 0
         # Starting the budget's clock costs more than a small conversion does.
-        if not any(hint.may_be_slow_to_convert(size) for hint in self._hints):
+        if not size or not any(hint.may_be_slow_to_convert(size) for hint in self._hints):
             keywords = self._convert(arguments)
         else:
             with budget.bounded():

@@ -1,5 +1,6 @@
 """Bearer keys. Only a hash is stored; a key has 256 random bits, so a fast one is enough."""
 
+import functools
 import hashlib
 import re
 import secrets
@@ -23,6 +24,7 @@ class Key(NamedTuple):
     revoked_at: float | None
 
 
+@functools.lru_cache(maxsize=256)
 def hash_of(secret: bytes) -> str:
     return hashlib.sha256(secret).hexdigest()
 

@@ -12,7 +12,7 @@ from toolwire.core.caller import Caller
 from toolwire.core.errors import ConfigError, failure
 from toolwire.core.values import Json, decode, encode, shorten
 from toolwire.server.authenticator import Authenticator
-from toolwire.server.bodies import Bodies
+from toolwire.server.bodies import Bodies, Body
 from toolwire.server.console.request import ConsoleRequest, in_thread, redirect
 from toolwire.server.http import HttpFailure, Receive, Scope, Send, respond, route_path
 from toolwire.service.replays import settle
@@ -23,7 +23,7 @@ from toolwire.store.statistics import HOUR
 from toolwire.store.store import Store
 
 logger = logging.getLogger("toolwire")
-Body = TypeVar("Body")
+Shape = TypeVar("Shape")
 
 _SOURCE_FIELDS = ("name", "kind", "state", "since", "cause", "tools", "skipped", "restarts")
 
@@ -92,7 +92,7 @@ async def serve(
         if method == "GET":
             answer = await in_thread(_READS[path], service)
         elif method == "POST" and path in _CHANGES:
-            body = await Bodies(service.limits).of(operator).read(headers, receive, lambda raw, _: raw)
+            body = await Body(Bodies(service.limits), operator).read(headers, receive, lambda raw, _: raw)
             answer = await in_thread(_CHANGES[path], service, body, operator)
         else:
             allowed = "GET, POST" if path in _CHANGES else "GET"
@@ -126,7 +126,7 @@ def _get_sources(service: Service) -> Json:
     return [{name: getattr(source, name) for name in _SOURCE_FIELDS} for source in service.sources]
 
 
-def _read(body: bytes, shape: type[Body]) -> Body:
+def _read(body: bytes, shape: type[Shape]) -> Shape:
     try:
         return msgspec.json.decode(body, type=shape)
     except (ValueError, RecursionError) as error:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from toolwire.core.errors import ConfigError, require
 from toolwire.server.authenticator import Authenticator
-from toolwire.server.bodies import Bodies
+from toolwire.server.bodies import Bodies, Body
 from toolwire.server.http import Headers, HttpFailure, Receive, Scope, Send
 from toolwire.server.mcp.peer import Peer
 from toolwire.server.stopping import Stopping
@@ -33,7 +33,7 @@ class McpRoute:
         caller = await authenticate()
         endpoint = self._endpoint or await self._load()
         peer = Peer(self._authenticator, self._stopping, caller, authenticate, scope, headers)
-        with self._bodies.of(caller) as body:
+        with Body(self._bodies, caller) as body:
             await endpoint.handle(peer, body, receive, send)
 
     async def _load(self) -> "Endpoint":
