@@ -128,7 +128,7 @@ def test_serve_exits_with_the_cause_if_it_fails(tmp_path, target):
     assert (done.returncode, "OSError: the database is down" in done.stderr) == (2, True)
 
 
-async def test_a_reload_enters_the_edited_one(tmp_path):
+async def test_a_reload_enters_the_edited_one_and_leaves_the_first(tmp_path):
     async def pool():
         return (await invoke(process.url, item("refund", {"seconds": 0})))[0]["toolOutputParam"]["result"]
 
@@ -139,6 +139,8 @@ async def test_a_reload_enters_the_edited_one(tmp_path):
         assert await pool() == "first pool"
         write(tmp_path / "shop.py", SHOP.replace("first pool", "second pool"))
         await eventually(is_edited)
+        await eventually(lambda: "leave" in events_in(tmp_path))
+        assert await is_edited()
     events = events_in(tmp_path)
     assert (events.count("enter"), events.count("leave"), events[-1]) == (2, 2, "leave")
 

@@ -40,6 +40,8 @@ def call(id, params):
     if name in ("answer", "typed"):
         return send(id=id, **arguments)
     if name.startswith("die"):
+        if arguments.get("amid"):
+            print(f'{{"jsonrpc": "2.0", "id": {id}, "result": {{"content', end="", flush=True)
         sys.exit("out of cheese")
     if name.startswith("wait"):
         return None

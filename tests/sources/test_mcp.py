@@ -178,8 +178,12 @@ async def test_list_changes_are_followed(gateway, monkeypatch, habit):
 
 async def test_a_death_is_reported_honestly_and_the_next_call_waits(gateway, caplog):
     async with gateway(SCRIPTED) as access, serving(access.service) as url:
-        for tool, retryable in {"s.die": False, "s.die_reading": True}.items():
-            [lost] = await invoke(url, item(tool))
+        for tool, amid, retryable in [
+            ("s.die", False, False),
+            ("s.die", True, False),
+            ("s.die_reading", False, True),
+        ]:
+            [lost] = await invoke(url, item(tool, {"amid": amid}))
             [later] = await invoke(url, item("s.pids"))
             detail = lost["errorDetail"]
             assert (detail["reason"], detail["executed"]) == ("connection_lost", "unknown")

@@ -60,7 +60,9 @@ class Room:
         if result.error is not None:
             short = {"error_msg": shorten(result.error.error_msg, 500), "error_field": "", "problems": ()}
             return replace(result, error=replace(result.error, **short), corrections=[])
-        message = messages.text("call.result_left_out", limit=self._limit)
+        message = messages.text(
+            "call.result_left_out" if effect == "read" else "call.write_result_left_out", limit=self._limit
+        )
         fault = failure("too_large" if effect == "read" else "invalid_output", message, executed="yes")
         return replace(result, code=fault.code, error=fault.detail, data={}, content=[], corrections=[])
 

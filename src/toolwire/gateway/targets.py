@@ -77,6 +77,7 @@ class _PythonService:
     async def _reload(self) -> None:
         latest = await asyncio.to_thread(self._target.load)
         self._check(latest.catalog.tools())
+        had_lifespan = self._latest.lifespan.function is not None
         async with AsyncExitStack() as holding:
             await holding.enter_async_context(latest.lifespan.held())
             apply_reloaded(self.service, latest, self._target.module_file)
@@ -84,8 +85,9 @@ class _PythonService:
             holding.enter_context(latest.catalog.listen(self._copy_change))
             previous, self._holding_latest, self._latest = self._holding_latest, holding.pop_all(), latest
         async with previous:
-            if self.service.lifespan.function or latest.lifespan.function:
-                await self.service.drain()  # calls of the previous tools may still use its lifespan
+            if had_lifespan:
+                await self.service.drain()  # calls of the previous tools may still use it
+            await self.service.lifespan.retire()
 
     def _copy_change(
         self, before: ToolVersions[CompiledTool] | None, after: ToolVersions[CompiledTool] | None

@@ -19,7 +19,10 @@ _TIME = re.compile(
 _DURATION = re.compile(
     r"-?P(\d+W|(?=\d|T)(\d+Y)?(\d+M)?(\d+D)?(T(?=\d)(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?)", re.ASCII
 )
-_PHONE = re.compile(r"1[3-9][0-9]{9}|\+[1-9][0-9]{6,14}")
+# A mainland mobile, a mainland landline after +86, or E.164 with any other country code.
+_PHONE = re.compile(
+    r"(?:\+86)?1[3-9][0-9]{9}|\+86(?:10|[2-9][0-9])[0-9]{7,9}|\+(?:[1-79][0-9]|8[0-57-9])[0-9]{5,13}"
+)
 _TELEPHONE = re.compile(
     r"\+?(?:\([0-9]{2,4}\) ?)?[0-9](?:[ -]?[0-9]){4,17}(?:(?:转|,? ?(?:x|ext\.?) ?)[0-9]{1,6})?"
 )

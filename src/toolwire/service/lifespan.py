@@ -55,6 +55,12 @@ class Lifespan:
             if not run.holders:
                 await run.leave()
 
+    async def retire(self) -> None:
+        """Leave it now, whoever holds it, and for good: a reload has replaced every tool that it served."""
+        self.function = None
+        if run := self._runs.get(asyncio.get_running_loop()):
+            await run.leave()
+
     def giving_state(self, handler: Handler) -> Handler:
         """`handler`, with the lifespan's value as `ctx.state`, whichever service serves its tool."""
 

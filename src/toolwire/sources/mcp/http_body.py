@@ -13,7 +13,7 @@ from toolwire.client.budget import AnswerBudget, Share
 from toolwire.core.errors import Failure, failure
 from toolwire.core.large import LARGE_BYTES
 from toolwire.sources.mcp.exchange import McpExchange
-from toolwire.sources.mcp.intake import Intake, Pace
+from toolwire.sources.mcp.intake import Intake, Throttle
 
 _EVENT_END = re.compile(rb"\n\r?\n|\r\r")
 _FIELD = re.compile(rb"(?m)^(?:id|retry|event):[^\n]{0,1000}$")
@@ -39,11 +39,11 @@ class BoundedBody(httpx2.AsyncByteStream):
         self._on_close = on_close
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        pace = Pace()
+        throttle = Throttle()
         try:
             async with aclosing(self._pieces()) as pieces:
                 async for piece in pieces:
-                    if admitted := await self._admitted(piece, pace):
+                    if admitted := await self._admitted(piece, throttle):
                         yield admitted
         except Failure as refusal:
             self._exchange.refusal = refusal
@@ -77,11 +77,11 @@ class BoundedBody(httpx2.AsyncByteStream):
             body, waiting = bytes(waiting), bytearray()
             yield body
 
-    async def _admitted(self, piece: bytes, pace: Pace) -> bytes:
+    async def _admitted(self, piece: bytes, throttle: Throttle) -> bytes:
         began = time.monotonic()
         admitted = await self._budget.parse(piece, partial(self._judge, piece))
         if self._has_events:
-            await pace.worked_since(began)
+            await throttle.worked_since(began)
         if len(admitted) > LARGE_BYTES:
             await self._intake.turn_to_parse()
         return admitted

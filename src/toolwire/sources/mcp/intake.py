@@ -56,7 +56,7 @@ class Allowance:
         return False
 
 
-class Pace:
+class Throttle:
     """Makes a reader rest for as long as it has worked, since a peer that never pauses would get the whole loop."""
 
     def __init__(self) -> None:

@@ -37,7 +37,7 @@ from toolwire.core.limits import Limits
 from toolwire.sources.mcp.child import Child, spawn
 from toolwire.sources.mcp.connection import Unusable
 from toolwire.sources.mcp.exchange import McpExchange, restore_digits
-from toolwire.sources.mcp.intake import OutputLog, Pace
+from toolwire.sources.mcp.intake import OutputLog, Throttle
 from toolwire.sources.mcp.source import McpSource
 from toolwire.sources.redaction import Redactor
 
@@ -113,7 +113,7 @@ class StdioSource(McpSource):
         return f"{cause}. Its last output: {' | '.join(last_lines)}" if last_lines else cause
 
     async def _receive(self, child: Child, arrived: ObjectSendStream[SessionMessage]) -> None:
-        pace = Pace()
+        throttle = Throttle()
         async with arrived:
             async for line, is_whole in _lines(child.stdout, self._intake.max_bytes):
                 began, read = time.monotonic(), partial(self._read, line, is_whole)
@@ -122,10 +122,11 @@ class StdioSource(McpSource):
                     with suppress(anyio.BrokenResourceError):  # read on, or a stopping server could block
                         await arrived.send(SessionMessage(message))
                     began += time.monotonic() - handed
-                await pace.worked_since(began)
+                await throttle.worked_since(began)
             self._disconnect()
 
     def _read(self, line: bytes, is_whole: bool) -> JSONRPCMessage | None:
+        line, has_end = line.removesuffix(b"\n"), line.endswith(b"\n")
         # A BOM, or a `print` with no line end, comes before the message on its line.
         start = max(0, line.find(b"{"))
         text = line[start:]
@@ -140,18 +141,19 @@ class StdioSource(McpSource):
                 message = _parse(text)
                 self._output.add(line[:start])
                 return message
-        if found := _ID_FIRST.match(text) or _ID_LAST.search(text[-200:]):
+        # A server that dies amid its answer leaves a last line with no end. The call is then lost, not answered.
+        if has_end and (found := _ID_FIRST.match(text) or _ID_LAST.search(text[-200:])):
             error = ErrorData(code=PARSE_ERROR, message=excess or messages.text("source.mcp_not_json_rpc"))
             return JSONRPCError(jsonrpc="2.0", id=int(found[1][:20]), error=error)
         self._output.add(line)
         return None
 
     async def _relay_stderr(self, child: Child) -> None:
-        pace = Pace()
+        throttle = Throttle()
         async for line, _ in _lines(child.stderr, _CHUNK):
             began = time.monotonic()
-            self._output.add(line)
-            await pace.worked_since(began)
+            self._output.add(line.removesuffix(b"\n"))
+            await throttle.worked_since(began)
 
 
 def _parse(text: bytes) -> JSONRPCMessage:
@@ -187,12 +189,12 @@ async def _send(leaving: ObjectReceiveStream[SessionMessage], child: Child) -> N
 
 
 async def _lines(stream: asyncio.StreamReader, max_bytes: int) -> AsyncIterator[tuple[bytes, bool]]:
-    """Each line, and whether it is whole. One that is too long loses its middle."""
+    """Each line with its end, and whether it is whole. One that is too long loses its middle."""
     line, is_whole = bytearray(), True
     while chunk := await stream.read(_CHUNK):
         *endings, rest = chunk.split(b"\n")
         for ending in endings:
-            whole, line = b"".join((line, ending)), bytearray()
+            whole, line = b"".join((line, ending, b"\n")), bytearray()
             yield whole, is_whole
             is_whole = True
         line += rest
