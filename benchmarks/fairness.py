@@ -36,7 +36,8 @@ COSTLY: dict[str, Callable[[], bytes]] = {
     "990,000 numbers, sent back": lambda: numbers("echo", "v", "1.0", 990_000),
     "700,000 numbers of 20 digits": lambda: numbers("total", "numbers", "0.12345678901234567891", 700_000),
     "990,000 numbers near 1e300, sent back": lambda: numbers("echo", "v", "1e299", 990_000),
-    "4,000 integers of 4,000 digits": lambda: numbers("integers", "v", "9" * 4000, 4000),
+    "490 integers of 4,000 digits": lambda: numbers("integers", "v", "9" * 4000, 490),
+    "16,000 integers of 999 digits": lambda: numbers("integers", "v", "9" * 999, 16_000),
     "500,000 unique large integers": lambda: batch(("unique", {"v": [10**30 + n for n in range(500_000)]})),
     "900,000 values to repair": lambda: batch(("integers", {"v": ["7"] * 900_000})),
     "15 MB of a model's raw text": lambda: batch(

@@ -267,6 +267,9 @@ async def test_values_are_counted_before_a_body_is_parsed_and_text_is_one_value(
             ([[]] * 300, True),
             ('\\",[{' * 2000, False),
             (["\\"] * 1100, True),
+            ([int("12" * 1500)], True),
+            ([int("12" * 400)] * 9, False),
+            ("12" * 5000, False),
         ):
             answer = await http(url + path, {"padding": value})
             assert (b"body_values" in answer.body, answer.status == 413) == (is_refused, is_refused)

@@ -27,7 +27,9 @@ MAX_VALUES = 1_000_000
 
 _LARGE_TEXT = 64 * 1024
 _HUGE_EXPONENT = re.compile(rb"e\+?(?:2[89]|30)[0-9][],}]")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[{'))
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[{0'))
+_THOUSAND_DIGITS = b"0" * 1000
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
 
 
@@ -154,12 +156,15 @@ def check_depth(values: Sequence[Json], limit: int, *, source: bytes | None = No
 def count_values(source: bytes, limit: int) -> int:
     """Without parsing JSON text, about how many values it has. An object or an array counts as four, as in memory.
 
+    Each 1,000 digits of one number count as 500 values, since converting an integer takes quadratic time.
     The count is exact only where that decides whether it is past `limit`.
     """
 
     def count(text: bytes) -> int:
-        return text.count(b",") + 4 * (text.count(b"{") + text.count(b"["))
+        containers = text.count(b"{") + text.count(b"[")
+        return text.count(b",") + 4 * containers + 500 * text.count(_THOUSAND_DIGITS)
 
+    source = source.translate(_DIGITS_AS_ZERO)
     if (at_most := count(source)) <= limit:
         return at_most
     # Every second piece is a string. Each value has at most two strings, its key and itself.
