@@ -175,10 +175,10 @@ class CallLog:
         if time.monotonic() >= self._due:
             is_written = self._write()
             self.is_failing = not is_written
-            is_behind = len(self._waiting) >= _MAX_PER_FLUSH
-            self._due = time.monotonic() + (
-                _RETRY_SECONDS if not is_written else 0 if is_behind else FLUSH_SECONDS
-            )
+            if is_written and len(self._waiting) + len(self._arrived) >= _MAX_PER_FLUSH:
+                self._writer.wake()
+            else:
+                self._due = time.monotonic() + (FLUSH_SECONDS if is_written else _RETRY_SECONDS)
 
     def flush(self) -> None:
         """Write all that waits, now."""

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 Row = tuple[Any, ...]
 
 _ROWS_PER_STATEMENT = 500
+_MOST_VALUES = 30_000  # SQLite binds at most 32,766
 
 
 class Unavailable(Exception):
@@ -56,8 +57,15 @@ def query_rows(connection: DatabaseConnection, sql: str, rows: Sequence[Row]) ->
 
 
 def _statements(sql: str, rows: Sequence[Row]) -> Iterator[Row]:
-    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-        chunk = rows[start : start + _ROWS_PER_STATEMENT]
+    """A backlog goes in the longest statements, since each waits several times for a busy loop to return the GIL.
+
+    The rest goes in short ones, because the drivers cache a statement of every length that they see.
+    """
+    start = 0
+    while start < len(rows):
+        longest = _MOST_VALUES // len(rows[0])
+        chunk = rows[start : start + (longest if len(rows) - start >= longest else _ROWS_PER_STATEMENT)]
+        start += len(chunk)
         marks = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
         yield (sql.format(rows=marks), *itertools.chain.from_iterable(chunk))
 
