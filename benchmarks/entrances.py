@@ -19,7 +19,8 @@ def run(options: Options) -> None:
     ):
         file = Path(folder, "toolwire.toml")
         file.write_text(
-            f'[sources.up]\ngbz185 = "{toolwire.url}"\nkey = "{key}"\n[sources.sdk]\nmcp = "{sdk.url}/mcp"\n'
+            f'[sources.up]\ngbz185 = "{toolwire.url}"\nkey = "{key}"\n'
+            f'[sources.sdk]\nmcp = "{sdk.url}/mcp"\neffect = "read"\n'
         )
         read = standard_call(key, READ)
         function_call = {"tool_id": TOOL_NAME, "call_params": ARGUMENTS}

@@ -1,11 +1,13 @@
 import json
 import os
 import resource
+import time
 
 from pydantic import BaseModel, SecretStr
 
 from tests.support import echo_tool, eventually, invoke, item, logged, run, served, service_of, serving, write
 from toolwire import Access, Call, Limits, Service, ToolError
+from toolwire.store.calls import LogEntry
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}}
 
@@ -26,6 +28,17 @@ async def test_a_record_tells_who_called_what_and_how_it_ended(store):
     assert [(fix["field"], fix["from"], fix["to"]) for fix in good["corrections"]] == [("n", "7", 7)]
     assert (bad["code"], bad["field"], bad["arguments"]) == (40001, "n", {"n": "七\0个"})
     assert logged(service, failed=True) == [bad]
+
+
+async def test_a_backlog_of_records_is_written_whole_and_in_order(store):
+    service = service_of(echo_tool(), store=store)
+    requests = [f"r{n}" for n in range(8201)]
+    async with serving(service):
+        for request in requests:
+            service.store.calls.add(
+                LogEntry(time.time(), "a", "s", "", request, "echo", "1", 20000, 1, "", "")
+            )
+    assert [call["request_id"] for call in logged(service)] == requests
 
 
 class Login(BaseModel):
