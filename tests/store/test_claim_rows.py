@@ -52,6 +52,15 @@ def test_an_attempt_cannot_start_its_successors_claim(db):
     assert [claim_rows.start(db, claim) for claim in (stale, successor)] == [False, True]
 
 
+@pytest.mark.parametrize("move", [Move.FINISH, Move.FORWARD, Move.END_IN_DOUBT])
+def test_an_attempt_cannot_end_its_successors_claim(db, move):
+    stale, successor = new_claim("key"), new_claim("key")
+    taken(db, successor)
+    for attempt, expected in ((stale, []), (successor, [("result",)])):
+        claim_rows.end(db, [Ending(attempt, move, "result")], db.now(), Limits())
+        assert db.query("SELECT outcome FROM toolwire_claims WHERE holder IS NULL") == expected
+
+
 def test_a_forwarded_claim_is_resumed_only_as_it_was_read(db):
     first, second, third = (new_claim("key") for _ in range(3))
     as_read = taken(db, first)
