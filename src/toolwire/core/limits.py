@@ -21,7 +21,7 @@ class Limits:
 
     body_bytes: int = 16 * MIB
     body_values: int = MAX_VALUES
-    """JSON values in a request's body. An object or an array counts as four."""
+    """JSON values in a request's body. An object or an array counts as four, and 1,000 digits of a number as 500."""
     caller_bytes: int = 256 * MIB
     """The memory that the bodies of one caller's requests may take while they are under way."""
     result_bytes: int = 16 * MIB
